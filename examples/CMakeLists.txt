@@ -9,7 +9,6 @@ add_subdirectory(new_op)
 add_dependencies(mychip_test keyway_backends)
 add_dependencies(myop_test keyway_backends)
 
-enable_language(C)
 keyway_add_plugin(cchip c_backend/cchip.c)
 set_target_properties(cchip PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)

@@ -67,6 +67,7 @@ target_compile_definitions(cli_tests PRIVATE KEYWAY_COMMAND="$<TARGET_FILE:keywa
 add_dependencies(cli_tests keyway_cli)
 
 add_subdirectory(fuzz)
+add_subdirectory(release)
 if(NOT KEYWAY_SANITIZE)
   add_subdirectory(compile)
   add_subdirectory(package)

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "c_errors.h"
+#include "sized_struct.h"
 
 using namespace keyway;
 using detail::caught;
@@ -16,12 +17,12 @@ using detail::to_c;
 
 namespace {
 
-// A later version's struct is longer, and this one reads the part that it knows.
 template <class T>
-const T& whole(const T* loaded, const char* what) {
-  if (given(loaded, what).size < sizeof(T))
+T whole(const T* loaded, const char* what) {
+  const std::optional<T> copy = detail::read_sized(given(loaded, what));
+  if (!copy)
     fail(ErrorCode::InvalidArgument, "The size field of ", what, " is ", loaded->size, ", not ", sizeof(T), ".");
-  return *loaded;
+  return *copy;
 }
 
 class CKernel {
@@ -111,7 +112,7 @@ KwError* keyway_define(KwLibrary* library, const char* schema, int32_t mixed_dev
 
 KwError* keyway_add_kernel(KwLibrary* library, const KwKernel* kernel, const char* file, int32_t line) {
   return caught([&] {
-    const KwKernel& asked = whole(kernel, "the kernel");
+    const KwKernel asked = whole(kernel, "the kernel");
     CKernel held(asked);
     if (asked.run == nullptr) fail(ErrorCode::InvalidArgument, "A kernel cannot be a null pointer.");
     const KernelOptions options{.rank = detail::checked_integer<int>(asked.rank)};
@@ -134,7 +135,8 @@ KwError* keyway_add_layer(KwLibrary* library, const char* name, const char* cons
 KwError* keyway_add_backend(KwLibrary* library, const KwBackend* backend, int32_t* id, const char* file, int32_t line) {
   return caught([&] {
     int32_t& to = given(id, "the output");
-    const std::string_view name = text_of(whole(backend, "the backend").name, "the name");
-    to = static_cast<int32_t>(library_of(library).backend(name, functions_for(*backend), line_of(file, line)).index());
+    const KwBackend asked = whole(backend, "the backend");
+    const std::string_view name = text_of(asked.name, "the name");
+    to = static_cast<int32_t>(library_of(library).backend(name, functions_for(asked), line_of(file, line)).index());
   });
 }

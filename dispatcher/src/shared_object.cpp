@@ -12,6 +12,7 @@
 #include <tuple>
 
 #include "c_errors.h"
+#include "sized_struct.h"
 
 namespace keyway::detail {
 namespace {
@@ -51,20 +52,26 @@ void* own_symbol(void* library, const char* name) {
   return dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&self)) == 0 && self == owner ? symbol : nullptr;
 }
 
-// Null if the library has no such function.
+void enter(void (*entry_point)(Library&), Library& library) { entry_point(library); }
+void enter(KwError* (*entry_point)(KwLibrary*), Library& library) {
+  throw_if(entry_point(reinterpret_cast<KwLibrary*>(&library)));
+}
+
+// Info is PluginInfo or KwPlugin. Nothing if the library has no such function.
 template <class Info>
-const Info* find_info(void* library, const char* function) {
-  const auto entry = reinterpret_cast<const Info* (*)()>(own_symbol(library, function));
-  const Info* info = entry != nullptr ? entry() : nullptr;
-  if (info == nullptr) return nullptr;
-  if (info->abi_version > kAbiVersion) {
-    fail(ErrorCode::PluginTooNew, "It needs ABI version ", info->abi_version, ", but this Keyway has ", kAbiVersion,
+std::optional<MappedPlugin> find_plugin(void* library, const char* function) {
+  const auto describe = reinterpret_cast<const Info* (*)()>(own_symbol(library, function));
+  const Info* given = describe != nullptr ? describe() : nullptr;
+  if (given == nullptr) return std::nullopt;
+  if (given->abi_version > kAbiVersion) {
+    fail(ErrorCode::PluginTooNew, "It needs ABI version ", given->abi_version, ", but this Keyway has ", kAbiVersion,
          ". Upgrade Keyway, or rebuild the plugin.");
   }
-  if (info->size < sizeof(Info) || info->name == nullptr || info->entry_point == nullptr) {
+  const std::optional<Info> info = read_sized(*given);
+  if (!info || info->name == nullptr || info->entry_point == nullptr) {
     fail(ErrorCode::PluginNoEntryPoint, "It is not a plugin: what ", function, " returns is incomplete.");
   }
-  return info;
+  return MappedPlugin{given, info->name, [entry_point = info->entry_point](Library& to) { enter(entry_point, to); }};
 }
 
 }  // namespace
@@ -90,10 +97,8 @@ MappedPlugin map_plugin(const fs::path& path) {
     fail(ErrorCode::PluginNotLibrary, "It is not a shared library that can be loaded: ", dlerror());
   kMapped->emplace(real, version_of(file));
 
-  if (const auto* info = find_info<PluginInfo>(library, "keyway_plugin")) return {info, info->name, info->entry_point};
-  if (const auto* info = find_info<KwPlugin>(library, "keyway_c_plugin")) {
-    return {info, info->name, [info](Library& to) { throw_if(info->entry_point(reinterpret_cast<KwLibrary*>(&to))); }};
-  }
+  if (const auto plugin = find_plugin<PluginInfo>(library, "keyway_plugin")) return *plugin;
+  if (const auto plugin = find_plugin<KwPlugin>(library, "keyway_c_plugin")) return *plugin;
   fail(ErrorCode::PluginNoEntryPoint,
        "It is a shared library but not a plugin: it has no KEYWAY_PLUGIN or keyway_c_plugin.");
 }

@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-#define KEYWAY_ABI_VERSION 1
+#define KEYWAY_ABI_VERSION 2
 #define KEYWAY_C_API __attribute__((visibility("default")))
 /* For each `file, line` pair. The file may be null. */
 #define KEYWAY_HERE __FILE__, __LINE__

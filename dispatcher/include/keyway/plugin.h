@@ -10,7 +10,8 @@
 
 namespace keyway {
 
-inline constexpr uint32_t kAbiVersion = 1;
+// What a plugin built with these headers needs of the library that loads it.
+inline constexpr uint32_t kAbiVersion = 2;
 
 // What a plugin's one exported function, keyway_plugin(), points at.
 struct PluginInfo {
