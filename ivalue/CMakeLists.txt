@@ -1,4 +1,7 @@
 keyway_add_part(ivalue
   USES absl::hash absl::strings
-  SOURCES src/device.cpp src/dims.cpp src/dtype.cpp src/error.cpp src/id_table.cpp src/ivalue.cpp src/ivalue_text.cpp
-          src/scalar.cpp src/storage.cpp src/tensor.cpp src/type_id.cpp)
+  SOURCES
+    src/base/dims.cpp src/base/dtype.cpp src/base/error.cpp src/base/scalar.cpp
+    src/boxing/ivalue.cpp src/boxing/ivalue_text.cpp
+    src/ids/device.cpp src/ids/id_table.cpp src/ids/type_id.cpp
+    src/tensor/storage.cpp src/tensor/tensor.cpp)

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "entry.h"
-#include "id_table.h"
+#include "ids/id_table.h"
 #include "kernel_record.h"
 
 namespace keyway::detail {

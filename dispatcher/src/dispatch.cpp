@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "arguments.h"
-#include "id_table.h"
+#include "ids/id_table.h"
 #include "registry.h"
 #include "thread_state_internal.h"
 

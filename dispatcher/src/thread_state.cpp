@@ -1,6 +1,6 @@
 #include <keyway/thread_state.h>
 
-#include "id_table.h"
+#include "ids/id_table.h"
 #include "thread_state_internal.h"
 
 namespace keyway {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <memory>
 
-#include "id_table.h"
+#include "ids/id_table.h"
 
 namespace keyway {
 namespace {

@@ -1,4 +1,4 @@
-#include "id_table.h"
+#include "ids/id_table.h"
 
 #include <absl/strings/match.h>
 #include <keyway/error.h>

@@ -7,7 +7,7 @@
 #include <limits>
 #include <vector>
 
-#include "id_table.h"
+#include "ids/id_table.h"
 
 namespace keyway {
 namespace {

@@ -1,7 +1,7 @@
 #include <keyway/error.h>
 #include <keyway/type_id.h>
 
-#include "id_table.h"
+#include "ids/id_table.h"
 
 namespace keyway {
 
