@@ -1,8 +1,8 @@
 // The one place that tells the dispatcher what libkeyway has built in, and gives it a C name.
 #include <keyway/cpu_fallback.h>
 
-#include "dispatcher/src/c_errors.h"
-#include "dispatcher/src/registry.h"
+#include "dispatcher/src/c_api/c_errors.h"
+#include "dispatcher/src/registry/registry.h"
 #include "fallback/src/layers.h"
 #include "ops/src/register.h"
 

@@ -13,6 +13,8 @@ function(keyway_add_fuzzer name)
   target_link_libraries(fuzz_${name} PRIVATE keyway_formats absl::cleanup absl::strings)
 endfunction()
 
-keyway_add_fuzzer(schema dispatcher/src/schema.cpp dispatcher/src/schema_defaults.cpp dispatcher/src/schema_parser.cpp)
+keyway_add_fuzzer(schema dispatcher/src/schema/schema.cpp dispatcher/src/schema/schema_defaults.cpp
+                  dispatcher/src/schema/schema_parser.cpp)
+target_include_directories(fuzz_schema PRIVATE ${PROJECT_SOURCE_DIR}/dispatcher/src)
 keyway_add_fuzzer(npy cli/npy.cpp)
 keyway_add_fuzzer(literal cli/literal.cpp)

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "entry.h"
+#include "registry/entry.h"
 
 namespace keyway::detail {
 

@@ -1,4 +1,4 @@
-#include "arguments.h"
+#include "call/arguments.h"
 
 namespace keyway::detail {
 namespace {

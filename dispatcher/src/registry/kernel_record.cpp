@@ -1,4 +1,4 @@
-#include "kernel_record.h"
+#include "registry/kernel_record.h"
 
 #include <algorithm>
 #include <array>

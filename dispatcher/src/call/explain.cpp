@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "arguments.h"
-#include "registry.h"
+#include "call/arguments.h"
+#include "registry/registry.h"
 
 namespace keyway {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "batch.h"
-#include "registry.h"
+#include "registry/batch.h"
+#include "registry/registry.h"
 
 namespace keyway::detail {
 

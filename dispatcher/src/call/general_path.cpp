@@ -1,12 +1,12 @@
-#include "dispatch.h"
+#include "call/general_path.h"
 
 #include <algorithm>
 #include <memory>
 
-#include "arguments.h"
+#include "call/arguments.h"
+#include "call/thread_state_internal.h"
 #include "ids/id_table.h"
-#include "registry.h"
-#include "thread_state_internal.h"
+#include "registry/registry.h"
 
 namespace keyway {
 namespace detail {

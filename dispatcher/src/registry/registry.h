@@ -10,7 +10,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "batch.h"
+#include "registry/batch.h"
 
 namespace keyway::detail {
 

@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <mutex>
 
-#include "library_state.h"
-#include "shared_object.h"
+#include "plugin/shared_object.h"
+#include "registry/library_state.h"
 
 namespace keyway {
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <string>
 
-#include "entry.h"
-#include "schema_internal.h"
+#include "registry/entry.h"
+#include "schema/schema_internal.h"
 
 namespace keyway::detail {
 

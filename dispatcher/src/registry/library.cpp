@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "library_state.h"
-#include "schema_internal.h"
+#include "registry/library_state.h"
+#include "schema/schema_internal.h"
 
 namespace keyway {
 namespace detail {

@@ -1,4 +1,4 @@
-#include "c_errors.h"
+#include "c_api/c_errors.h"
 
 #include <cxxabi.h>
 #include <keyway/plugin.h>

@@ -1,7 +1,7 @@
 // The C interface's values.
 #include <memory>
 
-#include "c_errors.h"
+#include "c_api/c_errors.h"
 
 using namespace keyway;
 using detail::array_of;

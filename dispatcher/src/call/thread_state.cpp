@@ -1,7 +1,7 @@
 #include <keyway/thread_state.h>
 
+#include "call/thread_state_internal.h"
 #include "ids/id_table.h"
-#include "thread_state_internal.h"
 
 namespace keyway {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "schema_defaults.h"
-#include "schema_internal.h"
-#include "schema_scanner.h"
+#include "schema/schema_defaults.h"
+#include "schema/schema_internal.h"
+#include "schema/schema_scanner.h"
 
 namespace keyway {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "schema_internal.h"
+#include "schema/schema_internal.h"
 
 namespace keyway {
 namespace {

@@ -1,4 +1,4 @@
-#include "schema_defaults.h"
+#include "schema/schema_defaults.h"
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>

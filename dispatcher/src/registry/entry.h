@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "kernel_record.h"
+#include "registry/kernel_record.h"
 
 namespace keyway::detail {
 

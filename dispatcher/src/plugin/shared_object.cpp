@@ -1,4 +1,4 @@
-#include "shared_object.h"
+#include "plugin/shared_object.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -11,8 +11,8 @@
 #include <system_error>
 #include <tuple>
 
-#include "c_errors.h"
-#include "sized_struct.h"
+#include "c_api/c_errors.h"
+#include "plugin/sized_struct.h"
 
 namespace keyway::detail {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "entry.h"
 #include "ids/id_table.h"
-#include "kernel_record.h"
+#include "registry/entry.h"
+#include "registry/kernel_record.h"
 
 namespace keyway::detail {
 

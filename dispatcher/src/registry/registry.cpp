@@ -1,10 +1,10 @@
 // Changing the registry: checking a batch, linking it in, and deriving the dispatch tables.
-#include "registry.h"
+#include "registry/registry.h"
 
 #include <algorithm>
 #include <tuple>
 
-#include "arguments.h"
+#include "call/arguments.h"
 
 namespace keyway::detail {
 namespace {

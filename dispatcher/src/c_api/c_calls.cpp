@@ -1,7 +1,7 @@
 // The C interface's look-ups and calls. A KwOperator is an operator's DispatchTable.
 #include <keyway/plugin.h>
 
-#include "c_errors.h"
+#include "c_api/c_errors.h"
 
 using namespace keyway;
 using detail::array_of;

@@ -3,8 +3,8 @@
 #include <array>
 #include <mutex>
 
-#include "c_errors.h"
-#include "sized_struct.h"
+#include "c_api/c_errors.h"
+#include "plugin/sized_struct.h"
 
 using namespace keyway;
 using detail::caught;

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <span>
 
-#include "registry.h"
-#include "schema_internal.h"
+#include "registry/registry.h"
+#include "schema/schema_internal.h"
 
 namespace keyway {
 namespace detail {

@@ -1,9 +1,9 @@
-#include "entry.h"
+#include "registry/entry.h"
 
 #include <algorithm>
 
-#include "dispatch.h"
-#include "schema_internal.h"
+#include "call/general_path.h"
+#include "schema/schema_internal.h"
 
 namespace keyway {
 namespace detail {

@@ -3,9 +3,9 @@
 #include <array>
 #include <bit>
 
-#include "arguments.h"
-#include "dispatch.h"
-#include "thread_state_internal.h"
+#include "call/arguments.h"
+#include "call/general_path.h"
+#include "call/thread_state_internal.h"
 
 namespace keyway {
 namespace detail {

@@ -3,7 +3,7 @@
 
 #include <keyway/schema.h>
 
-#include "schema_scanner.h"
+#include "schema/schema_scanner.h"
 
 namespace keyway::detail {
 
