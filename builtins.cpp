@@ -4,7 +4,7 @@
 #include "dispatcher/src/c_api/c_errors.h"
 #include "dispatcher/src/registry/registry.h"
 #include "fallback/src/layers.h"
-#include "ops/src/register.h"
+#include "ops/src/builtin/register.h"
 
 void keyway::detail::register_builtins(Library& library) {
   register_operators(library);

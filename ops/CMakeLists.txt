@@ -1,5 +1,9 @@
 keyway_add_part(ops
   BUILDS_ON keyway_dispatcher
-  SOURCES src/block_loop.cpp src/convert.cpp src/copy.cpp src/loop_plan.cpp src/meta.cpp src/ops.cpp src/overlap.cpp
-          src/parallel.cpp src/print.cpp src/promotion.cpp src/register.cpp src/shapes.cpp src/sparse.cpp
-          src/sparse_kernels.cpp src/structured.cpp src/sum.cpp)
+  SOURCES
+    src/builtin/copy.cpp src/builtin/ops.cpp src/builtin/print.cpp src/builtin/register.cpp src/builtin/shapes.cpp
+    src/builtin/sum.cpp
+    src/loops/block_loop.cpp src/loops/convert.cpp src/loops/loop_plan.cpp src/loops/parallel.cpp
+    src/meta/meta.cpp src/meta/overlap.cpp src/meta/promotion.cpp
+    src/sparse/sparse.cpp src/sparse/sparse_kernels.cpp
+    src/structured/structured.cpp)

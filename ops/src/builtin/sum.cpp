@@ -2,7 +2,7 @@
 // thread count gives the same bits.
 #include <keyway/ops.h>
 
-#include "register.h"
+#include "builtin/register.h"
 
 namespace keyway::detail {
 namespace {

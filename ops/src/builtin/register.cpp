@@ -1,4 +1,4 @@
-#include "register.h"
+#include "builtin/register.h"
 
 #include <keyway/arithmetic.h>
 #include <keyway/core_kernels.h>

@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "register.h"
+#include "builtin/register.h"
 
 namespace keyway::detail {
 namespace {

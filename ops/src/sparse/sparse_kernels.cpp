@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "register.h"
+#include "builtin/register.h"
 
 namespace keyway {
 namespace {

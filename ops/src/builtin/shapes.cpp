@@ -1,5 +1,5 @@
 // The operators that make, resize and view tensors without reading them.
-#include "register.h"
+#include "builtin/register.h"
 
 namespace keyway::detail {
 namespace {

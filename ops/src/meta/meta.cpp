@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dim_order.h"
+#include "meta/dim_order.h"
 
 namespace keyway {
 namespace {
