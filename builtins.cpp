@@ -3,7 +3,7 @@
 
 #include "dispatcher/src/c_api/c_errors.h"
 #include "dispatcher/src/registry/registry.h"
-#include "fallback/src/layers.h"
+#include "fallback/src/layers/layers.h"
 #include "ops/src/builtin/register.h"
 
 void keyway::detail::register_builtins(Library& library) {

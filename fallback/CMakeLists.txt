@@ -1,7 +1,11 @@
 keyway_add_part(fallback
   BUILDS_ON keyway_ops
   USES absl::cleanup absl::str_format absl::strings
-  SOURCES src/autograd_backward.cpp src/autograd_forward.cpp src/autograd_graph.cpp src/derivatives.cpp
-          src/check.cpp src/check_cases.cpp src/check_compare.cpp
-          src/cpu_fallback.cpp src/named.cpp src/round_trip.cpp src/stand_ins.cpp
-          src/trace.cpp src/trace_text.cpp src/verify.cpp)
+  SOURCES
+    src/conformance/check.cpp src/conformance/check_cases.cpp src/conformance/check_compare.cpp
+    src/cpu/cpu_fallback.cpp src/cpu/round_trip.cpp src/cpu/stand_ins.cpp
+    src/layers/autograd/backward.cpp src/layers/autograd/derivatives.cpp src/layers/autograd/forward.cpp
+    src/layers/autograd/graph.cpp
+    src/layers/named/named.cpp
+    src/layers/trace/trace.cpp src/layers/trace/trace_text.cpp
+    src/layers/verify/verify.cpp)

@@ -1,4 +1,4 @@
-#include "autograd_graph.h"
+#include "layers/autograd/graph.h"
 
 #include <keyway/sparse.h>
 

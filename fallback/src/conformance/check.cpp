@@ -10,9 +10,9 @@
 #include <filesystem>
 #include <map>
 
-#include "check_cases.h"
-#include "check_compare.h"
-#include "stand_ins.h"
+#include "conformance/check_cases.h"
+#include "conformance/check_compare.h"
+#include "cpu/stand_ins.h"
 
 namespace keyway {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "layers.h"
-#include "stand_ins.h"
+#include "cpu/stand_ins.h"
+#include "layers/layers.h"
 
 namespace keyway {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "autograd_graph.h"
+#include "layers/autograd/graph.h"
 
 namespace keyway {
 

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "layers.h"
+#include "layers/layers.h"
 
 namespace keyway {
 namespace {

@@ -1,4 +1,4 @@
-#include "stand_ins.h"
+#include "cpu/stand_ins.h"
 
 #include <algorithm>
 

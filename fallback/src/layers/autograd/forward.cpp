@@ -1,8 +1,8 @@
 // The Autograd layer's kernels, which record calls.
 #include <algorithm>
 
-#include "autograd_graph.h"
-#include "layers.h"
+#include "layers/autograd/graph.h"
+#include "layers/layers.h"
 
 namespace keyway {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "trace_record.h"
+#include "layers/trace/trace_record.h"
 
 namespace keyway {
 namespace {

@@ -1,4 +1,4 @@
-#include "round_trip.h"
+#include "cpu/round_trip.h"
 
 #include <keyway/ops.h>
 #include <keyway/overlap.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "stand_ins.h"
+#include "cpu/stand_ins.h"
 
 namespace keyway::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "check_cases.h"
+#include "conformance/check_cases.h"
 
 #include <keyway/ops.h>
 

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <set>
 
-#include "round_trip.h"
+#include "cpu/round_trip.h"
 
 namespace keyway {
 namespace {

@@ -3,7 +3,7 @@
 #include <keyway/call.h>
 #include <keyway/ops.h>
 
-#include "layers.h"
+#include "layers/layers.h"
 
 namespace keyway {
 namespace {

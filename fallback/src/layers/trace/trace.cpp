@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "layers.h"
-#include "trace_record.h"
+#include "layers/layers.h"
+#include "layers/trace/trace_record.h"
 
 namespace keyway {
 namespace {

@@ -1,11 +1,11 @@
-#include "check_compare.h"
+#include "conformance/check_compare.h"
 
 #include <keyway/ops.h>
 #include <keyway/sparse.h>
 
 #include <cmath>
 
-#include "stand_ins.h"
+#include "cpu/stand_ins.h"
 
 namespace keyway::detail {
 namespace {
