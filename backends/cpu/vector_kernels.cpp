@@ -14,8 +14,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "vector_pow.h"
-#include "vector_pow_avx512.h"
+#include "pow/vector_pow.h"
+#include "pow/vector_pow_avx512.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyway::cpu::HWY_NAMESPACE {

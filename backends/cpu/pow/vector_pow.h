@@ -14,8 +14,8 @@
 #include <cstdint>
 #include <limits>
 
-#include "pow_lanes.h"
-#include "pow_tables.h"
+#include "pow/pow_lanes.h"
+#include "pow/pow_tables.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyway::cpu::HWY_NAMESPACE {

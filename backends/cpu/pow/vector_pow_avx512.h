@@ -14,8 +14,8 @@
 
 #include <algorithm>
 
-#include "pow_lanes.h"
-#include "pow_tables_avx512.h"
+#include "pow/pow_lanes.h"
+#include "pow/pow_tables_avx512.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keyway::cpu::HWY_NAMESPACE {
