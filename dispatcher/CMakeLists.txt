@@ -3,11 +3,13 @@ keyway_add_part(dispatcher
   USES absl::cleanup absl::strings Threads::Threads ${CMAKE_DL_LIBS}
   SOURCES
     src/c_api/c_calls.cpp src/c_api/c_errors.cpp src/c_api/c_library.cpp src/c_api/c_values.cpp
-    src/call/arguments.cpp src/call/explain.cpp src/call/fast_path.cpp src/call/general_path.cpp
-    src/call/overloads.cpp src/call/thread_state.cpp
+    src/call/arguments.cpp src/call/boxed_call.cpp src/call/conversions.cpp src/call/explain.cpp
+    src/call/general_path.cpp src/call/marks.cpp src/call/operator_handle.cpp src/call/overloads.cpp
+    src/call/thread_state.cpp
     src/plugin/plugin.cpp src/plugin/shared_object.cpp
-    src/registry/entry.cpp src/registry/kernel_record.cpp src/registry/library.cpp src/registry/registry.cpp
-    src/registry/registry_queries.cpp
+    src/registry/catalog.cpp src/registry/entry.cpp src/registry/errors.cpp src/registry/kernel_record.cpp
+    src/registry/library.cpp src/registry/lookup.cpp src/registry/name_index.cpp src/registry/registry.cpp
+    src/registry/tables.cpp
     src/schema/schema.cpp src/schema/schema_defaults.cpp src/schema/schema_parser.cpp)
 
 # The registry is what changes the table of ids.

@@ -69,6 +69,7 @@ add_dependencies(cli_tests keyway_cli)
 add_subdirectory(fuzz)
 add_subdirectory(release)
 if(NOT KEYWAY_SANITIZE)
+  keyway_add_tests(lock_tests dispatcher/locks_test.cpp)  # a sanitizer replaces the same functions
   add_subdirectory(compile)
   add_subdirectory(package)
 endif()

@@ -23,7 +23,7 @@ bool on_gpu(const Tensor& tensor) { return tensor.device().type() == cuda_id.loa
 Tensor generic_copy(const Tensor& self, const Tensor& src) {
   static const OperatorHandle kCopy = find_op("core::copy_");
   IValue result[1];
-  kCopy.call_composite(BorrowedArgs(self, src), result);
+  kCopy.redispatch_composite(BorrowedArgs(self, src), result);
   return self;
 }
 
@@ -41,7 +41,7 @@ Tensor copy_kernel(const Tensor& self, const Tensor& src) {
       overlaps_itself(self) || is_same_view(self, src)) {
     return generic_copy(self, src);
   }
-  const bool is_constant = src.device().is_cpu() && src.dim() == 0;
+  const bool is_constant = is_host_constant(src);
   const bool overlap = may_overlap(self, src);
   if (!is_constant && !overlap && is_laid_out_alike(self, src)) return generic_copy(self, src);
   if (is_constant || src.device() == self.device()) {

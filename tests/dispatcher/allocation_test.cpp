@@ -60,6 +60,18 @@ TEST_CASE("dispatch allocates nothing and takes no count of a tensor") {
   }
 }
 
+TEST_CASE("a boxed call lends an optional tensor to its kernel") {
+  kw::Library lib("test");
+  const auto owners = [](const std::optional<Tensor>& x) { return x ? int64_t{x->use_count()} : 0; };
+  lib.def("a::lent(Tensor? x) -> int", owners);
+  lib.def("a::taken(Tensor? x) -> int", [=](std::optional<Tensor> x) { return owners(std::exchange(x, {})); });
+  const IValue args[] = {on("cpu")};
+  CHECK(kw::call("a::lent", args)[0] == IValue(1));
+  CHECK(kw::call("a::taken", args)[0] == IValue(2));
+  CHECK(kw::call("a::lent", {IValue()})[0] == IValue(0));
+  CHECK(args[0].to<Tensor>().use_count() == 1);
+}
+
 TEST_CASE("a kernel with an out tensor allocates nothing for mixed or strided operands") {
   load_cpu();
   const Tensor x = kw::transpose(counting({40, 50}, DType::Int16), 0, 1);

@@ -175,7 +175,7 @@ TEST_CASE("an undefined tensor is refused before any kernel") {
   KEYWAY_REFUSES(kw::call("d::f", {Tensor()}), InvalidArgument, "'x'", "undefined");
 }
 
-TEST_CASE("a successful call increases the version of what it writes") {
+TEST_CASE("a call increases the version of what it writes even if its kernel throws") {
   kw::Library lib("test");
   lib.def("d::write(Tensor(a!)[] a, Tensor b, bool fail) -> ()", [](kw::ListRef<Tensor>, const Tensor&, bool fail) {
     if (fail) throw std::runtime_error("no");
@@ -186,6 +186,29 @@ TEST_CASE("a successful call increases the version of what it writes") {
   write.call_unboxed({a}, b, false);
   kw::call("d::write", {kw::list({a}), b, false});
   CHECK_THROWS(write.call_unboxed({a}, b, true));
-  CHECK(a.storage()->version() == 2);
+  CHECK(a.storage()->version() == 3);
   CHECK(b.storage()->version() == 0);
+}
+
+TEST_CASE("a version increases after the kernel, even where the results are stored over the arguments") {
+  kw::Library lib("test");
+  lib.def("d::write(Tensor! a) -> int", [](const Tensor& a) { return static_cast<int64_t>(a.storage()->version()); });
+  const Tensor a = on("cpu");
+  IValue values[] = {a.alias()};
+  kw::find_op("d::write").call_boxed(values, values);
+  CHECK(values[0] == IValue(0));
+  CHECK(a.storage()->version() == 1);
+
+  IValue result[1];
+  kw::find_op("d::write").redispatch_composite({a}, result);
+  CHECK(result[0] == IValue(1));
+  CHECK(a.storage()->version() == 1);
+}
+
+TEST_CASE("an unboxed redispatch refuses an undefined tensor by name") {
+  kw::Library lib("test");
+  lib.def("d::f(Tensor x, Tensor? y) -> ()", [](const Tensor&, const std::optional<Tensor>&) {});
+  const auto op = kw::find_op("d::f").typed<void(const Tensor&, const std::optional<Tensor>&)>();
+  KEYWAY_REFUSES(op.redispatch_unboxed(kw::kCPU, Tensor(), std::nullopt), InvalidArgument, "'x'", "undefined");
+  KEYWAY_REFUSES(op.redispatch_unboxed(kw::kCPU, on("cpu"), Tensor()), InvalidArgument, "'y'", "undefined");
 }

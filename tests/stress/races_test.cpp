@@ -6,7 +6,9 @@
 #include <keyway/trace.h>
 
 #include <atomic>
+#include <chrono>
 #include <functional>
+#include <latch>
 #include <thread>
 
 #include "support/hidden_memory.h"
@@ -33,14 +35,24 @@ int64_t race(int rounds, const std::vector<std::function<bool()>>& tasks) {
   return wrong;
 }
 
-// Whether `attempt` is true, or fails because something is not there just now.
-bool unless_absent(kw::FunctionRef<bool()> attempt) {
-  try {
-    return attempt();
-  } catch (const kw::Error& error) {
-    return error.code() == kw::ErrorCode::NotFound || error.code() == kw::ErrorCode::Unloaded ||
-           error.code() == kw::ErrorCode::NoKernel;
-  }
+// A task that calls something that comes and goes. A turn is right if `attempt` is true, or is refused because
+// something is not there just now. A turn repeats until one call in the whole race has been answered, so a race in
+// which every call is refused fails.
+std::function<bool()> unless_absent(std::function<bool()> attempt) {
+  return [attempt, answered = false, deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60)]() mutable {
+    do {
+      try {
+        const bool right = attempt();
+        answered = true;
+        return right;
+      } catch (const kw::Error& error) {
+        if (error.code() != kw::ErrorCode::NotFound && error.code() != kw::ErrorCode::Unloaded &&
+            error.code() != kw::ErrorCode::NoKernel)
+          return false;
+      }
+    } while (!answered && std::chrono::steady_clock::now() < deadline);
+    return answered;
+  };
 }
 
 void pass_on(const kw::OperatorHandle& op, kw::TensorTypeSet below, kw::Args args, kw::Results results) {
@@ -110,19 +122,16 @@ TEST_CASE("calls are right or refused while plugins load and unload and operator
     };
   };
   const ScopedVariable with_state("KEYWAY_TEST_VERSION", "2");
-  CHECK(
-      race(300,
-           {reloading("versioned"), reloading("versioned"), reloading("npu"),
-            [] { return unless_absent([] { return kw::call_unboxed<"versioned::get", int64_t>(int64_t{1}) == 201; }); },
-            [] { return unless_absent([] { return kw::call("r::size", {on("npu", {3})})[0] == IValue(3); }); },
-            [] {
-              kw::Library lib("defining");
-              lib.def("r::brief() -> str", [text = std::string(50, 'x')] { return text; });
-              return kw::list_ops().size() > kw::list_plugins().size();
-            },
-            [] {
-              return unless_absent([] { return kw::call("r::brief", {})[0] == IValue(std::string(50, 'x')); });
-            }}) == 0);
+  CHECK(race(300, {reloading("versioned"), reloading("versioned"), reloading("npu"),
+                   unless_absent([] { return kw::call_unboxed<"versioned::get", int64_t>(int64_t{1}) == 201; }),
+                   unless_absent([] { return kw::call("r::size", {on("npu", {3})})[0] == IValue(3); }),
+                   [] {
+                     kw::Library lib("defining");
+                     lib.def("r::brief() -> str", [text = std::string(50, 'x')] { return text; });
+                     std::this_thread::yield();
+                     return kw::list_ops().size() > kw::list_plugins().size();
+                   },
+                   unless_absent([] { return kw::call("r::brief", {})[0] == IValue(std::string(50, 'x')); })}) == 0);
 }
 
 TEST_CASE("no call skips a layer while its operator comes and goes") {
@@ -132,8 +141,71 @@ TEST_CASE("no call skips a layer while its operator comes and goes") {
   base.impl("coming::f", layer, [](const Tensor&) { return int64_t{2}; });
   const Tensor x = on("cpu");
   x.impl().attach(layer);
-  const auto call = [&] { return unless_absent([&] { return kw::call_unboxed<"coming::f", int64_t>(x) == 2; }); };
+  const auto call = unless_absent([&] { return kw::call_unboxed<"coming::f", int64_t>(x) == 2; });
   CHECK(race(20'000, {call, [] { return kw::Library("defining").def("coming::f(Tensor x) -> int"), true; }}) == 0);
+}
+
+TEST_CASE("a call by name sees all of a library's overloads or none") {
+  const auto defining = [] {
+    kw::Library lib("defining");
+    lib.together([&] {
+      lib.def("coming::g.before(Any x) -> int", [](const IValue&) { return int64_t{1}; });
+      lib.def("coming::g.exact(int x) -> int", [](int64_t) { return int64_t{2}; });
+      lib.def("coming::g.after(float x) -> int", [](double) { return int64_t{3}; });
+    });
+    return true;
+  };
+  CHECK(race(5000, {defining, unless_absent([] { return kw::call("coming::g", {5})[0] == IValue(2); })}) == 0);
+}
+
+TEST_CASE("no write goes uncounted when a second thread joins one that has written alone") {
+  kw::Library lib("test");
+  lib.def("r::write(Tensor! x) -> ()", [](const Tensor&) {});
+  const auto write = kw::find_op("r::write").typed<void(const Tensor&)>();
+  for (int round = 0; round < 200; ++round) {
+    const Tensor x = on("cpu");
+    std::atomic<bool> done{false};
+    uint64_t writes = 0;
+    std::jthread other([&] {
+      while (x.storage()->version() < 500) std::this_thread::yield();
+      for (int i = 0; i < 500; ++i) write.call_unboxed(x);
+      done = true;
+    });
+    for (; !done; ++writes) write.call_unboxed(x);
+    other.join();
+    REQUIRE(x.storage()->version() == writes + 500);
+  }
+}
+
+TEST_CASE("a removed kernel's state lasts until the last of many nested calls on many threads has left") {
+  constexpr int kThreads = 70;  // more than one block of marks serves
+  kw::Library base("base");
+  base.def("r::nest(int depth) -> int");
+  base.def("r::wait() -> int");
+  base.impl("r::nest", kw::kCPU, [one = std::make_shared<int64_t>(1)](int64_t depth) {
+    return depth == 0 ? kw::call_unboxed<"r::wait", int64_t>() : *one + kw::call_unboxed<"r::nest", int64_t>(depth - 1);
+  });
+  std::latch inside(kThreads);
+  std::latch removed(1);
+  auto state = std::make_shared<int64_t>(100);
+  const std::weak_ptr<int64_t> watch = state;
+  auto passing = std::make_unique<kw::Library>("passing");
+  passing->impl("r::wait", kw::kCPU, [&, state = std::move(state)] {
+    inside.count_down();
+    removed.wait();
+    return *state;
+  });
+  std::atomic<int> right{0};
+  std::vector<std::jthread> threads(kThreads);
+  for (int64_t depth = 0; std::jthread & thread : threads)
+    thread = std::jthread([&, k = depth++] { right += kw::call_unboxed<"r::nest", int64_t>(k) == 100 + k ? 1 : 0; });
+  inside.wait();
+  passing.reset();
+  CHECK(!watch.expired());
+  removed.count_down();
+  threads.clear();
+  CHECK(right == kThreads);
+  CHECK(watch.expired());
 }
 
 TEST_CASE("threads share tensors and values and a trace and a graph") {

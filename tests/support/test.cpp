@@ -14,7 +14,9 @@ std::string refusal_fault(kw::FunctionRef<void()> action, kw::ErrorCode code, kw
   } catch (const kw::Error& error) {
     const std::string_view message = error.what();
     if (error.code() != code) return kw::concat("the code is ", static_cast<int>(error.code()), ": ", message);
-    if (message.size() > kw::kMaxMessageBytes) return "the message is too long";
+    // Error cuts a long message down to the limit, give or take a character at each side of the gap.
+    if (message.size() + 8 > kw::kMaxMessageBytes && message.find(" ... ") != std::string_view::npos)
+      return kw::concat("the message was too long, and lost its middle: ", message);
     for (const std::string_view part : parts) {
       if (message.find(part) == std::string_view::npos) return kw::concat("no '", part, "' in: ", message);
     }

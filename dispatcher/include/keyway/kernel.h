@@ -14,23 +14,12 @@ concept BoxedKernel = std::is_invocable_r_v<void, F&, const OperatorHandle&, Ten
 
 namespace detail {
 
-// All null is a fallthrough.
-struct Kernel {
-  BoxedFunction boxed = nullptr;
-  PlainFunction plain = nullptr;  // the same, if it was written so
-  void (*unboxed)() = nullptr;    // a Signature::Function that needs no context, if there is one
-  void* context = nullptr;
-  void (*destroy)(void* context) = nullptr;  // only for a kernel with state
-  const SignatureInfo* signature = nullptr;  // null for a kernel written boxed
-  bool self_checking = false;
-};
-
 template <class F>
 concept Stateless =
     std::is_empty_v<F> && std::is_trivially_default_constructible_v<F> && std::is_trivially_destructible_v<F>;
 
 template <class F>
-Kernel hold(F callable) {
+KernelFunctions hold(F callable) {
   if constexpr (std::is_pointer_v<F>) {
     if (callable == nullptr) fail(ErrorCode::InvalidArgument, "A kernel cannot be a null pointer.");
     return {.context = reinterpret_cast<void*>(callable)};
@@ -72,6 +61,42 @@ struct Constant {
 template <auto Function>
 auto deduce(const Constant<Function>&) -> decltype(deduce(Function));
 
+// A `Tensor?` for the length of a call, which takes no count of its tensor.
+class LentTensor {
+ public:
+  explicit LentTensor(const IValue& value) : tensor_() {
+    if (!value.is_none()) tensor_.emplace(Ref<TensorImpl>::adopt(&value.to<Tensor>().impl()));
+  }
+  LentTensor(const LentTensor&) = delete;
+  LentTensor& operator=(const LentTensor&) = delete;
+  ~LentTensor() {}  // NOLINT(modernize-use-equals-default): it must not destroy the tensor
+
+  const std::optional<Tensor>& get() const { return tensor_; }
+
+ private:
+  union {
+    std::optional<Tensor> tensor_;
+  };
+};
+
+// `argument(unbox_argument<T>(value))` is what a kernel's parameter of type T is given.
+template <class T>
+decltype(auto) unbox_argument(const IValue& value) {
+  if constexpr (std::same_as<T, std::optional<Tensor>>) {
+    return LentTensor(value);
+  } else {
+    return Traits<T>::unbox(value);
+  }
+}
+template <class T>
+decltype(auto) argument(T&& unboxed) {
+  if constexpr (std::same_as<T, LentTensor>) {
+    return unboxed.get();
+  } else {
+    return std::forward<T>(unboxed);
+  }
+}
+
 template <class F, bool TakesBelow, class R, class... A>
 struct Adapter {
   template <class... Given>
@@ -82,8 +107,10 @@ struct Adapter {
       return held<F>(context)(std::forward<Given>(arguments)...);
     }
   }
-  // The inline path is taken only when the call has a single id, so nothing is below it.
-  static R unboxed(Passed<A>... arguments) { return run(nullptr, {}, arguments...); }
+  static R direct(Passed<A>... arguments) { return run(nullptr, {}, arguments...); }
+  static R with_context(Passed<A>... arguments, void* context, TensorTypeSet below) {
+    return run(context, below, arguments...);
+  }
   static void boxed(void* context, [[maybe_unused]] const OperatorHandle& op, TensorTypeSet below, const IValue* args,
                     IValue* results) {
     [&]<size_t... I>(std::index_sequence<I...>) {
@@ -92,42 +119,41 @@ struct Adapter {
           fail_arguments(op.table(), args);
       }
       if constexpr (std::is_void_v<R>) {
-        run(context, below, Traits<A>::unbox(args[I])...);
+        run(context, below, detail::argument(unbox_argument<A>(args[I]))...);
       } else {
-        ResultList<R>::box(run(context, below, Traits<A>::unbox(args[I])...), {results, ResultList<R>::kNames.size()});
+        ResultList<R>::box(run(context, below, detail::argument(unbox_argument<A>(args[I]))...),
+                           {results, ResultList<R>::kNames.size()});
       }
     }(std::index_sequence_for<A...>{});
   }
 };
 
 template <bool TakesBelow, class F, class R, class... A>
-Kernel make_kernel_as(F callable, Signature<R, A...> /*signature*/) {
-  using Function = typename Signature<R, A...>::Function;
-  Function unboxed = nullptr;
+KernelFunctions make_kernel_as(F callable, Signature<R, A...> /*signature*/) {
+  using Types = Signature<R, A...>;
+  using Calls = Adapter<F, TakesBelow, R, A...>;
+  KernelFunctions kernel = hold(std::move(callable));
+  kernel.boxed = Calls::boxed;
+  kernel.signature = &Types::kInfo;
+  kernel.typed = reinterpret_cast<void (*)()>(Calls::with_context);
   if constexpr (Stateless<F>) {
-    unboxed = Adapter<F, TakesBelow, R, A...>::unboxed;
-  } else if constexpr (std::is_pointer_v<F> && std::convertible_to<F, Function>) {
-    unboxed = callable;
+    kernel.direct = reinterpret_cast<void (*)()>(Calls::direct);
+  } else if constexpr (std::is_pointer_v<F> && std::convertible_to<F, typename Types::Function>) {
+    kernel.direct = reinterpret_cast<void (*)()>(kernel.context);
   }
-  Kernel kernel = hold(std::move(callable));
-  kernel.boxed = Adapter<F, TakesBelow, R, A...>::boxed;
-  kernel.unboxed = reinterpret_cast<void (*)()>(unboxed);
-  kernel.signature = &Signature<R, A...>::kInfo;
-  kernel.self_checking = Stateless<F> && (kIsPlain<A> && ...);
   return kernel;
 }
 
 template <class F>
-Kernel make_kernel(F callable) {
+KernelFunctions make_kernel(F callable) {
   static_assert(requires { deduce(callable); }, "A kernel is a function or a lambda with no `auto` parameters.");
   using Deduced = decltype(deduce(callable));
   return make_kernel_as<Deduced::kTakesBelow>(std::move(callable), typename Deduced::Type{});
 }
 
 template <BoxedKernel F>
-Kernel make_boxed_kernel(F callable) {
-  Kernel kernel = hold(std::move(callable));
-  if constexpr (std::same_as<F, PlainFunction>) kernel.plain = held<F>(kernel.context);
+KernelFunctions make_boxed_kernel(F callable) {
+  KernelFunctions kernel = hold(std::move(callable));
   kernel.boxed = [](void* context, const OperatorHandle& op, TensorTypeSet below, const IValue* args, IValue* results) {
     held<F>(context)(op, below, Args(args, op.argument_count()), Results(results, op.result_count()));
   };

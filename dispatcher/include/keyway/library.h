@@ -73,7 +73,7 @@ class KEYWAY_API Library {
   ~Library();
 
   void def(std::string_view schema, OperatorOptions options = {}, SourceLine where = SourceLine::here()) {
-    define(schema, {}, options, where);
+    define(schema, detail::KernelFunctions(), options, where);
   }
   // Defines an operator and its composite kernel. Given only "ns::name", it infers the schema.
   template <auto Function>
@@ -105,7 +105,7 @@ class KEYWAY_API Library {
   // Makes one operator skip a layer, despite the layer's fallback.
   void fallthrough(std::string_view op, TensorTypeId layer, KernelOptions options = {},
                    SourceLine where = SourceLine::here()) {
-    add_kernel(op, layer, {}, options, where);
+    add_kernel(op, layer, detail::KernelFunctions(), options, where);
   }
   // Serves every operator, present or future, that has nothing else for `id`.
   template <BoxedKernel F>
@@ -141,6 +141,12 @@ class KEYWAY_API Library {
 
  private:
   // These take over the kernel's state, even if they throw.
+  void define(std::string_view schema, const detail::KernelFunctions& composite, OperatorOptions options,
+              SourceLine where);
+  void add_kernel(std::string_view op, KernelKey key, const detail::KernelFunctions& kernel, KernelOptions options,
+                  SourceLine where);
+  void add_fallback(TensorTypeId id, const detail::KernelFunctions& kernel, KernelOptions options, SourceLine where);
+  // The same, as ABI 1 plugins call them.
   void define(std::string_view schema, const detail::Kernel& composite, OperatorOptions options, SourceLine where);
   void add_kernel(std::string_view op, KernelKey key, const detail::Kernel& kernel, KernelOptions options,
                   SourceLine where);

@@ -138,6 +138,7 @@ struct Signature {
   static_assert(!kIsView<R>, "A result must own its data: return std::string or std::vector, not a view.");
 
   using Function = R (*)(Passed<A>...);
+  using WithContext = R (*)(Passed<A>..., void* context, TensorTypeSet below);
   static constexpr size_t kResultCount = ResultList<R>::kNames.size();
   // A result and a tuple of that one result have the same schema but are returned differently.
   static constexpr uint64_t kCode = type_code("", TypeList<A...>::kCode, ResultList<R>::kCode,

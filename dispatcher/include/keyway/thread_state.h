@@ -50,13 +50,9 @@ class [[nodiscard]] ExcludeGuard {
 
 namespace detail {
 
-#ifdef __CUDACC__  // nvcc warns about the attribute
-#define KEYWAY_THREAD_LOCAL __thread
-#else
-#define KEYWAY_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) __thread
-#endif
-
-// The state as the inline call path needs it: the ids to add, or every id if the call must take the general path.
+// What thread_state() returns, for calls to read inline.
+extern KEYWAY_API KEYWAY_THREAD_LOCAL ThreadState current_thread_state;
+// The same as ABI 1's calls read it: the ids to add, or every id if they must leave the call to the library.
 extern KEYWAY_API KEYWAY_THREAD_LOCAL uint64_t thread_ids;
 
 }  // namespace detail

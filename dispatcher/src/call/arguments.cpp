@@ -8,9 +8,11 @@ using Kind = IValue::Kind;
 // Calls `visitor(device, tensor)` for each tensor in `value`, and with a null tensor for each Device and TensorOptions
 // that has an id.
 template <class Visitor>
-void for_each_placed(const IValue& value, const Visitor& visitor) {
+void for_each_device(const IValue& value, const Visitor& visitor);
+
+template <class Visitor>
+[[gnu::noinline]] void for_each_device_unless_tensor(const IValue& value, const Visitor& visitor) {
   switch (value.kind()) {
-    case Kind::Tensor: visitor(value.to<Tensor>().device(), &value.to<Tensor>()); break;
     case Kind::Device: visitor(value.to<Device>(), nullptr); break;
     case Kind::TensorOptions:
       if (!value.type_set().empty()) visitor(value.to<TensorOptions>().device(), nullptr);
@@ -21,11 +23,25 @@ void for_each_placed(const IValue& value, const Visitor& visitor) {
       if (Boxes::item_kind(value) == Kind::Tensor) {
         for (const Tensor& tensor : Boxes::items<Tensor>(value)) visitor(tensor.device(), &tensor);
       } else if (Boxes::item_kind(value) == Kind::None) {
-        for (const IValue& item : Boxes::items<IValue>(value)) for_each_placed(item, visitor);
+        for (const IValue& item : Boxes::items<IValue>(value)) for_each_device(item, visitor);
       }
       break;
     default: break;
   }
+}
+
+template <class Visitor>
+[[gnu::always_inline]] inline void for_each_device(const IValue& value, const Visitor& visitor) {
+  if (!value.is_tensor()) return for_each_device_unless_tensor(value, visitor);
+  visitor(Boxes::tensor(value).device(), &Boxes::tensor(value));
+}
+
+[[noreturn, gnu::cold]] void fail_devices(const Entry& entry, size_t first, Device expected, size_t second,
+                                          Device found) {
+  const std::vector<Argument>& declared = entry.schema.arguments;
+  fail(ErrorCode::DeviceMismatch, entry.name, ": argument '", declared[first].name, "' is on ", expected, ", but ",
+       first == second ? "another part of it" : concat("argument '", declared[second].name, "'"), " is on ", found,
+       ".\nMove them to one device.");
 }
 
 std::optional<std::string> find_mismatch(const std::vector<Argument>& declared, ListRef<SchemaTypeName> from_cpp,
@@ -48,17 +64,25 @@ std::optional<std::string> find_mismatch(const std::vector<Argument>& declared, 
 
 }  // namespace
 
+TensorTypeSet inspect_one(const Entry& entry, size_t index, const IValue& value) {
+  if (value.kind() == Kind::List && (entry.quick_checks[index].item_kinds & kind_bit(Boxes::item_kind(value))) != 0) {
+    return Boxes::item_kind(value) == Kind::Tensor ? Traits<ListRef<Tensor>>::keys(Boxes::items<Tensor>(value))
+                                                   : TensorTypeSet();
+  }
+  const Argument& argument = entry.schema.arguments[index];
+  if (!argument.type.accepts(value)) {
+    fail(ErrorCode::TypeMismatch, entry.name, ": argument '", argument.name, "' must be ", argument.type, ", but is ",
+         value.type_name(), ".");
+  }
+  return value.type_set();
+}
+
 TensorTypeSet inspect_closely(const Entry& entry, Args args) {
   TensorTypeSet keys;
   for (size_t i = 0; i < args.size(); ++i) {
-    const Argument& argument = entry.schema.arguments[i];
-    if (!argument.type.accepts(args[i])) {
-      fail(ErrorCode::TypeMismatch, entry.name, ": argument '", argument.name, "' must be ", argument.type, ", but is ",
-           args[i].type_name(), ".");
-    }
-    const TensorTypeSet held = args[i].type_set();
-    if (held == Traits<Tensor>::keys(Tensor())) {
-      fail(ErrorCode::InvalidArgument, entry.name, ": argument '", argument.name,
+    const TensorTypeSet held = inspect_one(entry, i, args[i]);
+    if (held == kUndefinedKeys) {
+      fail(ErrorCode::InvalidArgument, entry.name, ": argument '", entry.schema.arguments[i].name,
            args[i].is_tensor() ? "' is" : "' holds", " an undefined tensor.");
     }
     keys |= held;
@@ -67,42 +91,42 @@ TensorTypeSet inspect_closely(const Entry& entry, Args args) {
 }
 
 void check_devices(const Entry& entry, Args args) {
+  if (entry.mixed_devices) return;
   std::optional<Device> common;
   size_t chooser = 0;
-  for (size_t i = 0; i < args.size(); ++i) {
-    const Argument& argument = entry.schema.arguments[i];
-    for_each_placed(args[i], [&](Device device, const Tensor* tensor) {
-      if (device.is_cpu() && tensor != nullptr && tensor->dim() == 0 && !argument.type.writes()) return;
+  for (const size_t i : entry.placed_arguments) {
+    for_each_device(args[i], [&](Device device, const Tensor* tensor) {
+      if (tensor != nullptr && is_host_constant(*tensor) && !entry.writes_argument(i)) return;
       if (!common || (common->type() == device.type() && common->index() < 0 && device.index() >= 0)) {
         common = device;
         chooser = i;
       } else if (common->type() != device.type() || (device.index() >= 0 && device != *common)) {
-        fail(ErrorCode::DeviceMismatch, entry.name, ": argument '", entry.schema.arguments[chooser].name, "' is on ",
-             *common, ", but ", chooser == i ? "another part of it" : concat("argument '", argument.name, "'"),
-             " is on ", device, ".\nMove them to one device.");
+        fail_devices(entry, chooser, *common, i, device);
       }
     });
   }
 }
 
-Device indexed_device(Args args, TensorTypeId device_type) {
+Device indexed_device(const Entry& entry, Args args, TensorTypeId device_type) {
   Device found;
-  for (const IValue& value : args) {
-    for_each_placed(value, [&](Device device, const Tensor* /*tensor*/) {
+  for (const size_t i : entry.placed_arguments) {
+    if (found.index() >= 0) break;
+    for_each_device(args[i], [&](Device device, const Tensor* /*tensor*/) {
       if (found.index() < 0 && device.type() == device_type && device.index() >= 0) found = device;
     });
   }
   return found;
 }
 
-void bump_versions(const Entry& entry, Args args) {
-  for (size_t i = 0; i < args.size(); ++i) {
-    const Type& type = entry.schema.arguments[i].type;
-    if (!type.writes()) continue;
-    for_each_tensor(type, args[i], [](const Tensor& tensor, const Alias& mark) {
-      if (mark.writes && tensor.has_storage()) tensor.storage()->bump_version();
-    });
-  }
+CommonDevice add_devices(CommonDevice common, const IValue& value) {
+  for_each_device(value, [&](Device device, const Tensor* /*tensor*/) { common(device); });
+  return common;
+}
+
+void count_nested_writes(const Type& type, const IValue& value) {
+  for_each_tensor(type, value, [](const Tensor& tensor, const Alias& mark) {
+    if (mark.writes) CountWrite()(tensor);
+  });
 }
 
 void check_counts(const Entry& entry, size_t given, size_t room) {
@@ -122,12 +146,10 @@ void check_counts(const Entry& entry, size_t given, size_t room) {
   }
 }
 
-void check_results_closely(const Entry& entry, const KernelRecord& kernel, Results results) {
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Type& type = entry.schema.results[i].type;
-    if (type.accepts(results[i])) continue;
-    fail(ErrorCode::BadKernel, entry.name, ": result ", i, " must be ", type, ", but the boxed kernel at ",
-         kernel.origin, results[i].is_none() ? " did not set it" : " set it to " + results[i].type_name(), ".");
+void borrow_with_defaults(const Entry& entry, Args args, std::span<IValue> all) {
+  for (size_t i = 0; i < all.size(); ++i) {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): check_counts has seen the default
+    all[i] = Boxes::borrow(i < args.size() ? args[i] : *entry.schema.arguments[i].default_value);
   }
 }
 
@@ -146,7 +168,15 @@ void fail_arguments(const DispatchTable& table, const IValue* args) {
 }
 
 void check_results(const DispatchTable& table, const DirectKernel& kernel, IValue* results) {
-  check_results_closely(entry_of(table), static_cast<const KernelRecord&>(kernel), {results, table.result_count});
+  const Entry& entry = entry_of(table);
+  for (size_t i = 0; i < entry.result_count; ++i) {
+    if ((entry.result_kinds[i] & kind_bit(results[i].kind())) != 0) continue;
+    const Type& type = entry.schema.results[i].type;
+    if (type.accepts(results[i])) continue;
+    fail(ErrorCode::BadKernel, entry.name, ": result ", i, " must be ", type, ", but the boxed kernel at ",
+         record_of(kernel).origin, results[i].is_none() ? " did not set it" : " set it to " + results[i].type_name(),
+         ".");
+  }
 }
 
 void check_signature(const DispatchTable& table, const SignatureInfo& signature) {

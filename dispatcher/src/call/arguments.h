@@ -11,47 +11,39 @@
 
 namespace keyway::detail {
 
-// Each of these takes one value for each of the schema's arguments.
-
-// Checks their types, and returns the ids that they hold.
+// Checks the type of each of the schema's arguments, and returns the ids that they hold.
 TensorTypeSet inspect_closely(const Entry& entry, Args args);
+// The same for one argument that is more than a QuickCheck's kinds allow. It leaves undefined tensors to its caller.
+TensorTypeSet inspect_one(const Entry& entry, size_t index, const IValue& value);
 
-// The same for the usual arguments, adding to `keys`. False where they need the close look.
-[[gnu::always_inline]] inline bool inspect_quickly(const Entry& entry, Args args, TensorTypeSet& keys) {
-  const uint32_t* quick_kinds = entry.quick_kinds.data();
-  for (const IValue& value : args) {
-    if ((*quick_kinds++ & kind_bit(value.kind())) == 0) [[unlikely]]
-      return false;
-    if (!value.is_tensor()) continue;
-    if (!Boxes::tensor(value).defined()) [[unlikely]]
-      return false;
-    keys |= Boxes::tensor(value).type_set();
-  }
-  return true;
-}
-
-inline TensorTypeSet inspect(const Entry& entry, Args args) {
+// As inspect_closely, but quick where the arguments are right. `count` is the schema's number of arguments.
+[[gnu::always_inline]] inline TensorTypeSet inspect(const Entry& entry, const IValue* args, size_t count) {
   TensorTypeSet keys;
-  return inspect_quickly(entry, args, keys) ? keys : inspect_closely(entry, args);
+  const QuickCheck* checks = entry.quick_checks.data();
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; ++i) {
+    if (KEYWAY_UNLIKELY((checks[i].kinds & kind_bit(args[i].kind())) == 0)) {
+      keys |= inspect_one(entry, i, args[i]);
+    } else if (KEYWAY_LIKELY(args[i].is_tensor())) {
+      keys |= Traits<Tensor>::keys(Boxes::tensor(args[i]));
+    }
+  }
+  return KEYWAY_LIKELY(keys != kUndefinedKeys) ? keys : inspect_closely(entry, {args, count});
 }
 
-// An error if they are on different devices.
+// An error if the arguments are on different devices, unless the operator allows that.
 void check_devices(const Entry& entry, Args args);
 // The first device of that type among them that has an index; else the CPU.
-Device indexed_device(Args args, TensorTypeId device_type);
-// Of each storage that the schema marks as written.
-void bump_versions(const Entry& entry, Args args);
+Device indexed_device(const Entry& entry, Args args, TensorTypeId device_type);
+// `common`, after it has seen every device in `value`.
+CommonDevice add_devices(CommonDevice common, const IValue& value);
+// Increases the version of each tensor in `value` that `type` marks as written.
+void count_nested_writes(const Type& type, const IValue& value);
 
 // An error unless `given` arguments, with defaults for the rest, and room for `room` results make a call.
 void check_counts(const Entry& entry, size_t given, size_t room);
-
-void check_results_closely(const Entry& entry, const KernelRecord& kernel, Results results);
-inline void check_results(const Entry& entry, const KernelRecord& kernel, Results results) {
-  for (size_t i = 0; i < results.size(); ++i) {
-    if ((entry.result_kinds[i] & kind_bit(results[i].kind())) == 0) [[unlikely]]
-      return check_results_closely(entry, kernel, results);
-  }
-}
+// Makes `all` borrow `args`, and then the defaults that check_counts has seen.
+void borrow_with_defaults(const Entry& entry, Args args, std::span<IValue> all);
 
 // How a C++ function type disagrees with a schema, or nothing if it agrees.
 std::optional<std::string> find_mismatch(const Schema& schema, const SignatureInfo& signature);

@@ -1,103 +1,82 @@
 #include <keyway/explain.h>
 
 #include <algorithm>
+#include <array>
+#include <optional>
 
 #include "call/arguments.h"
+#include "registry/errors.h"
 #include "registry/registry.h"
 
 namespace keyway {
 namespace {
 
-using detail::Candidate;
-
-class Explainer {
- public:
-  Explainer(const detail::Entry& entry, Args args)
-      : entry_(entry), args_(args), left_(detail::registry().candidates(entry)) {}
-
-  Explanation run() {
-    result_.schema = to_string(entry_.schema);
-    const TensorTypeSet given = gather_ids();
-    std::string past;  // set once a backend has the call
-    for (const TensorTypeId id : list_type_ids()) {
-      if (!given.has(id)) {
-        take([&](const Candidate& each) {
-          return each.key == id.index() && each.kind == Coverage::Fallback;
-        });  // not this operator's
-        pass_over(id.index(), concat("the call does not have ", id));
-      } else if (thread_state().excluded.has(id)) {
-        pass_over(id.index(), concat("the thread excludes ", id));
-      } else if (!past.empty()) {
-        pass_over(id.index(), past);
-      } else {
-        const bool ran = choose(id);
-        if (!id.is_backend()) continue;
-        result_.served = ran;
-        past = concat(id, " comes first");
-      }
-    }
-    pass_over(kComposite.index(), "the call has no backend");
-    return std::move(result_);
-  }
-
- private:
-  TensorTypeSet gather_ids() {
-    TensorTypeSet all;
-    const auto add = [&](TensorTypeSet ids, const std::string& from) {
-      all |= ids;
-      for (const TensorTypeId id : ids) result_.sources.push_back({id, from});
-    };
-    for (size_t i = 0; i < args_.size(); ++i)
-      add(args_[i].type_set(), concat("argument '", entry_.schema.arguments[i].name, "'"));
-    if ((all & detail::id_table().backends).empty()) add(kCPU, "the default");
-    add(thread_state().included, "the thread's included ids");
-    return all;
-  }
-
-  // Whether something runs for `id`.
-  bool choose(TensorTypeId id) {
-    const auto tier = [](const Candidate& each) {
-      return each.kind == Coverage::Fallthrough ? Coverage::Kernel : each.kind;
-    };
-    std::string beaten;
-    bool runs = false;
-    for (const Coverage kind : {Coverage::Kernel, Coverage::Composite, Coverage::Fallback}) {
-      if (kind == Coverage::Composite && !id.is_backend()) continue;
-      const size_t key = kind == Coverage::Composite ? kComposite.index() : id.index();
-      for (const Candidate& each : take([&](const Candidate& one) { return one.key == key && tier(one) == kind; })) {
-        Explanation::Kernel kernel{concat(id), each.kind, each.rank, each.origin, beaten};
-        if (beaten.empty() && each.when != nullptr && !each.when(args_))
-          kernel.reason = "its condition declines these arguments";
-        if (kernel.reason.empty()) {
-          beaten = concat("the ", each.kind, " of rank ", each.rank, " comes first");
-          runs = each.kind != Coverage::Fallthrough;
-          if (!runs) kernel.reason = "it makes the call skip the layer";
-        }
-        (kernel.reason.empty() ? result_.path : result_.passed_over).push_back(std::move(kernel));
-      }
-    }
-    return runs;
-  }
-
-  void pass_over(size_t key, const std::string& reason) {
-    const std::string id = key == kComposite.index() ? "any backend" : concat(TensorTypeId(key));
-    for (const Candidate& each : take([&](const Candidate& one) { return one.key == key; })) {
-      result_.passed_over.push_back({id, each.kind, each.rank, each.origin, reason});
-    }
-  }
-
-  std::vector<Candidate> take(FunctionRef<bool(const Candidate&)> wanted) {
-    std::vector<Candidate> taken;
-    std::ranges::copy_if(left_, std::back_inserter(taken), wanted);
-    std::erase_if(left_, wanted);
-    return taken;
-  }
-
-  const detail::Entry& entry_;
-  Args args_;
-  std::vector<Candidate> left_;  // by descending rank
-  Explanation result_;
+// A candidate, copied so that its condition can be asked with no lock held.
+struct Listed {
+  Explanation::Kernel kernel;
+  bool (*when)(Args args);
 };
+
+// What the dispatch tables were derived from: each id's candidates in the order in which a call tries them, and last
+// those of kComposite.
+using Lists = std::array<std::vector<Listed>, kMaxTypeIds + 1>;
+
+Lists list_candidates(const detail::Entry& entry) {
+  return detail::registry().read([&](const detail::Catalog& catalog) {
+    const detail::Operator& op = check_defined(catalog, entry);
+    Lists lists;
+    const auto list = [&](KernelKey key, const std::string& name) {
+      for (auto each = catalog.candidate(op, key); each.registration != nullptr;
+           each = catalog.candidate(op, key, each.registration)) {
+        const detail::Registration& found = *each.registration;
+        lists[key.index()].push_back({{name, each.kind, found.rank, found.origin, ""}, found.record->when});
+      }
+    };
+    for (const TensorTypeId id : detail::id_table().all) list(id, concat(id));
+    list(kComposite, "any backend");
+    return lists;
+  });
+}
+
+std::vector<Explanation::Source> sources_of(const detail::Entry& entry, Args args, TensorTypeSet keys) {
+  std::vector<Explanation::Source> sources;
+  const auto add = [&](TensorTypeSet ids, const std::string& from) {
+    for (const TensorTypeId id : ids) sources.push_back({id, from});
+  };
+  for (size_t i = 0; i < args.size(); ++i)
+    add(args[i].type_set(), concat("argument '", entry.schema.arguments[i].name, "'"));
+  add(detail::or_default(keys) - keys, "the default");
+  add(thread_state().included, "the thread's included ids");
+  return sources;
+}
+
+// For an id that the call reaches. Returns whether something runs.
+bool try_in_turn(const std::vector<Listed>& candidates, Args args, Explanation& explanation) {
+  std::string beaten;
+  bool runs = false;
+  for (auto [kernel, when] : candidates) {
+    if (!beaten.empty()) {
+      kernel.reason = beaten;
+    } else if (when != nullptr && !when(args)) {
+      kernel.reason = "its condition declines these arguments";
+    } else {
+      beaten = concat("the ", kernel.kind, " of rank ", kernel.rank, " comes first");
+      runs = kernel.kind != Coverage::Fallthrough;
+      if (!runs) kernel.reason = "it makes the call skip the layer";
+    }
+    (kernel.reason.empty() ? explanation.path : explanation.passed_over).push_back(std::move(kernel));
+  }
+  return runs;
+}
+
+// For an id that it does not reach. Candidates of the kinds in `unlisted` are left out.
+void pass_over(const std::vector<Listed>& candidates, ListRef<Coverage> unlisted, const std::string& reason,
+               Explanation& explanation) {
+  for (const Listed& each : candidates) {
+    if (std::ranges::count(unlisted, each.kernel.kind) == 0)
+      explanation.passed_over.emplace_back(each.kernel).reason = reason;
+  }
+}
 
 std::string line_of(const Explanation::Kernel& kernel) {
   return concat("  ", kernel.id, ": ", kernel.kind, kernel.rank != 0 ? concat(" of rank ", kernel.rank) : "", " at ",
@@ -109,12 +88,33 @@ std::string line_of(const Explanation::Kernel& kernel) {
 Explanation explain(const OperatorHandle& op, Args args) {
   const detail::Entry& entry = detail::entry_of(op.table());
   detail::check_counts(entry, args.size(), entry.result_count);
-  std::vector<IValue> all = args.to_vector();
-  while (all.size() < entry.argument_count)
-    all.push_back(entry.schema.arguments[all.size()].default_value.value_or(IValue()));
-  detail::inspect_closely(entry, all);
-  if (!entry.mixed_devices) detail::check_devices(entry, all);
-  return Explainer(entry, all).run();
+  std::vector<IValue> all(entry.argument_count);
+  detail::borrow_with_defaults(entry, args, all);
+  const TensorTypeSet keys = detail::inspect_closely(entry, all);
+  detail::check_devices(entry, all);
+
+  const Lists lists = list_candidates(entry);
+  Explanation explanation{.schema = to_string(entry.schema), .sources = sources_of(entry, all, keys)};
+  const TensorTypeSet ids = detail::with_included(detail::or_default(keys)) - detail::excluded_from(detail::Hop::Call);
+  std::optional<TensorTypeId> backend;  // the one that has the call
+  for (const TensorTypeId id : list_type_ids()) {
+    const std::vector<Listed>& candidates = lists[id.index()];
+    if (std::ranges::count(explanation.sources, id, &Explanation::Source::id) == 0) {
+      pass_over(candidates, {Coverage::Composite, Coverage::Fallback}, concat("the call does not have ", id),
+                explanation);
+    } else if (!ids.has(id)) {
+      pass_over(candidates, {Coverage::Composite}, concat("the thread excludes ", id), explanation);
+    } else if (backend) {
+      pass_over(candidates, {Coverage::Composite}, concat(*backend, " comes first"), explanation);
+    } else {
+      const bool runs = try_in_turn(candidates, all, explanation);
+      if (id.is_layer()) continue;
+      explanation.served = runs;
+      backend = id;
+    }
+  }
+  if (!backend) pass_over(lists[kComposite.index()], {}, "the call has no backend", explanation);
+  return explanation;
 }
 
 std::string to_string(const Explanation& explanation) {

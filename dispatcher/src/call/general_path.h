@@ -1,22 +1,11 @@
-// The general call path, which has all the rules. The inline paths and the shortcuts must choose as it does.
+// The general path, which serves any call and reports every error. run_generally, in <keyway/fast_path.h>, enters it.
 #pragma once
-
-#include <span>
 
 #include "registry/entry.h"
 
 namespace keyway::detail {
 
-void call_generally(const Entry& entry, Args args, Results results);
-void redispatch_generally(const Entry& entry, TensorTypeSet ids, Args args, Results results);
-// As dispatch().
-void dispatch_generally(const Entry& entry, TensorTypeSet keys, const IValue* values, IValue* results);
-
-// Stores the results only once the kernel has returned and they have been checked.
-void run_boxed_kernel(const Entry& entry, const KernelRecord& record, TensorTypeSet below, const IValue* args,
-                      IValue* results);
-
-// shortcuts.cpp: the DispatchTable::call for an operator with those quick kinds.
-decltype(DispatchTable::call) shortcut_for(std::span<const uint32_t> quick_kinds);
+// Runs the composite kernel, for exactly the schema's numbers of arguments and results.
+void run_composite(const Entry& entry, Hop hop, Args args, Results results);
 
 }  // namespace keyway::detail

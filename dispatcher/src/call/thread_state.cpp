@@ -1,18 +1,17 @@
 #include <keyway/thread_state.h>
 
-#include "call/thread_state_internal.h"
 #include "ids/id_table.h"
 
 namespace keyway {
 
 KEYWAY_THREAD_LOCAL uint64_t detail::thread_ids = 0;
-KEYWAY_THREAD_LOCAL constinit ThreadState detail::current_thread_state;
+KEYWAY_THREAD_LOCAL ThreadState detail::current_thread_state;
 
 namespace {
 
 void set_thread_state(ThreadState state) noexcept {
   detail::current_thread_state = state;
-  // The inline path only adds ids. That is enough for excluded layers, which cannot be a call's only id.
+  // ABI 1's calls only add ids. That is enough for excluded layers, which cannot be a call's only id.
   const detail::IdTable& ids = detail::id_table();
   const bool only_layers = (state.excluded - (ids.all - ids.backends)).empty();
   detail::thread_ids = only_layers ? (state.included - state.excluded).bits() : ~uint64_t{0};

@@ -24,16 +24,10 @@ struct Definition {
 
 struct Registration {
   std::string op;  // empty for a fallback
-  size_t key = 0;  // KernelKey::index()
+  KernelKey key = kCPU;
   int rank = 0;
   OwnedRecord record;
   std::string origin;
-
-  // Null unless it has a condition.
-  const GuardedRecord* conditional() const {
-    const auto* guarded = record->has_state() ? static_cast<const GuardedRecord*>(record.get()) : nullptr;
-    return guarded != nullptr && guarded->when != nullptr ? guarded : nullptr;
-  }
 };
 
 struct IdRegistration {

@@ -1,35 +1,22 @@
 #include "registry/kernel_record.h"
 
-#include <algorithm>
-#include <array>
 #include <map>
 #include <mutex>
 #include <tuple>
 
+#include "base/heavy_fence.h"
+#include "call/marks.h"
+#include "plugin/sized_struct.h"
+
 namespace keyway::detail {
 namespace {
 
-// Threads count on separate cache lines, so that they do not slow each other.
-constexpr uint32_t kCounters = 16;
-
-struct alignas(64) Counter {
-  std::atomic<uint32_t> calls{0};
-};
-
-// Every access below is sequentially consistent. A caller counts itself and then reads the slot again; the registry
-// replaces the slot and then reads the counts. So either the caller sees the replacement or the registry sees the
-// caller.
-struct StatefulRecord : GuardedRecord {
-  // Odd while retired. It only grows, so an observation cannot be mistaken for a later one.
-  std::atomic<uint64_t> life{0};
-  StatefulRecord* next_free = nullptr;
-  std::array<Counter, kCounters> counters;
-};
+using Access = CallableKernel::Access;
 
 struct Pool {
   std::mutex mutex;
-  std::map<std::tuple<const void*, const void*, std::string>, std::unique_ptr<KernelRecord>> interned;
-  StatefulRecord* first_free = nullptr;
+  std::map<std::tuple<const void*, const void*, std::string>, std::unique_ptr<KernelRecord>> shared;
+  const KernelRecord* first_free = nullptr;
 };
 
 Pool& pool() {
@@ -37,46 +24,31 @@ Pool& pool() {
   return *kPool;
 }
 
-StatefulRecord& stateful(const KernelRecord& record) {
-  return static_cast<StatefulRecord&>(const_cast<KernelRecord&>(record));
+void fill(KernelRecord& record, const KernelFunctions& kernel, std::string origin) noexcept {
+  record.functions = read_sized(kernel).value_or(KernelFunctions());
+  record.typed_code = kernel.typed != nullptr ? kernel.signature->code : 0;
+  record.origin = std::move(origin);
 }
 
-std::atomic<uint32_t>& own_counter(const KernelRecord& record) {
-  static constinit std::atomic<uint32_t> threads{0};
-  static KEYWAY_THREAD_LOCAL uint32_t number = 0;
-  if (number == 0) number = (threads.fetch_add(1, std::memory_order_relaxed) % kCounters) + 1;
-  return stateful(record).counters[number - 1].calls;
-}
-
-void reclaim_if_idle(StatefulRecord& record) noexcept {
-  uint64_t life = record.life.load();
-  if (life % 2 == 0 || std::ranges::any_of(record.counters, [](const Counter& each) { return each.calls.load() != 0; }))
-    return;
-  if (!record.life.compare_exchange_strong(life, life + 1)) return;
-  if (record.kernel.destroy != nullptr) record.kernel.destroy(record.kernel.context);
+const KernelRecord* shared_record(const KernelFunctions& kernel, std::string origin) {
   const std::lock_guard lock(pool().mutex);
-  record.next_free = std::exchange(pool().first_free, &record);
-}
-
-const KernelRecord* intern(const Kernel& kernel, std::string origin) {
-  const std::lock_guard lock(pool().mutex);
-  auto& record = pool().interned[{reinterpret_cast<const void*>(kernel.boxed), kernel.context, origin}];
+  auto& record = pool().shared[{reinterpret_cast<const void*>(kernel.boxed), kernel.context, origin}];
   if (!record) {
-    const DirectKernel direct{.signature = kernel.unboxed != nullptr ? kernel.signature->code : 0,
-                              .function = kernel.unboxed,
-                              .self_checking = kernel.self_checking ? kernel.boxed : nullptr,
-                              .plain = kernel.plain};
-    const auto form = kernel.signature != nullptr ? KernelRecord::Form::Typed : KernelRecord::Form::Boxed;
-    record = std::make_unique<KernelRecord>(KernelRecord{direct, form, kernel, std::move(origin)});
+    record = std::make_unique<KernelRecord>();
+    record->access = Access::Free;
+    fill(*record, kernel, std::move(origin));
+    record->signature = kernel.direct != nullptr ? kernel.signature->code : 0;
+    record->function = kernel.direct;
   }
   return record.get();
 }
 
-StatefulRecord* take_stateful_record() {
+KernelRecord* take_guarded_record() {
   const std::lock_guard lock(pool().mutex);
-  if (pool().first_free != nullptr) return std::exchange(pool().first_free, pool().first_free->next_free);
-  auto* record = new StatefulRecord;
-  record->form = KernelRecord::Form::Stateful;
+  if (pool().first_free != nullptr)
+    return const_cast<KernelRecord*>(std::exchange(pool().first_free, pool().first_free->next_free));
+  auto* record = new KernelRecord;
+  record->access = Access::Guarded;
   return record;
 }
 
@@ -100,7 +72,7 @@ const KernelRecord& start_again() noexcept {
   return kAgain.record;
 }
 
-OwnedRecord make_record(const Kernel& kernel, KernelState state, std::string origin, KernelKey key,
+OwnedRecord make_record(const KernelFunctions& kernel, KernelState state, std::string origin, KernelKey key,
                         bool (*when)(Args)) {
   if (kernel.boxed == nullptr) {
     if (when != nullptr)
@@ -108,28 +80,44 @@ OwnedRecord make_record(const Kernel& kernel, KernelState state, std::string ori
            "a fallthrough cannot have a condition. Give the opposite one to a kernel of a higher rank.");
     return OwnedRecord(&no_kernel());
   }
-  if (!state && when == nullptr) return OwnedRecord(intern(kernel, std::move(origin)));
-  StatefulRecord* record = take_stateful_record();
-  record->kernel = kernel;
-  if (state) record->kernel.context = state.release();
+  if (!state && when == nullptr) return OwnedRecord(shared_record(kernel, std::move(origin)));
+  KernelRecord* record = take_guarded_record();
+  fill(*record, kernel, std::move(origin));
+  if (state) record->functions.context = state.release();
   record->when = when;
   record->composite = key.index() == kComposite.index();
   record->next = &start_again();
-  record->origin = std::move(origin);
+  // With no heavy fence, every call must leave through reclaim_if_idle, which has a fence of its own.
+  record->watched = !has_heavy_fence();
   return OwnedRecord(record);
 }
 
 void RetireRecord::operator()(const KernelRecord* record) const noexcept {
-  if (!record->has_state()) return;
-  ++stateful(*record).life;
-  reclaim_if_idle(stateful(*record));
+  if (record->access != Access::Guarded) return;
+  record->watched = true;
+  ++record->life;
+  reclaim_if_idle(record);
 }
 
-Visit::Visit(const KernelRecord& record) noexcept : record_(record) { ++own_counter(record); }
+// The remover and each call that leaves all come here, so whichever is last finds no mark.
+void reclaim_if_idle(const CallableKernel* kernel) noexcept {
+  const KernelRecord& record = record_of(*kernel);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  uint64_t life = record.life.load();
+  if (life % 2 == 0 || !heavy_fence() || is_marked(kernel) || !record.life.compare_exchange_strong(life, life + 1))
+    return;
+  if (record.functions.destroy != nullptr) record.functions.destroy(record.functions.context);
+  const std::lock_guard lock(pool().mutex);
+  record.next_free = std::exchange(pool().first_free, &record);
+}
 
-Visit::~Visit() {
-  --own_counter(record_);
-  reclaim_if_idle(stateful(record_));
+Visit::Parts visit_next(const CallableKernel& declined, size_t key, Args args) {
+  const KernelRecord& record = record_of(declined);
+  Visit visit(record.next);
+  if (record.composite && key != kComposite.index() && &visit.kernel() == &no_kernel())
+    visit = Visit(fallback_slots[key]);
+  if (visit.has_condition()) ask_conditions(visit, key, args);
+  return std::move(visit).release();
 }
 
 }  // namespace keyway::detail

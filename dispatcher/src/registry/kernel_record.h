@@ -1,8 +1,8 @@
-// What a dispatch table points at, and how a kernel's state outlives the calls that are inside it.
+// The registry's record of a kernel, and the life of the kernel's state.
 //
-// No record is ever freed, so a caller may read one that has just been replaced. Records of stateless kernels are
-// immutable and interned. A record with state counts the calls inside it, gives up the state when it has been retired
-// and the count reaches zero, and is then used again for another kernel.
+// No record is ever freed, so a caller may read one that has just been replaced. Records of kernels with no state or
+// condition never change, and equal ones are shared. Any other record gives up its state once it has been removed and
+// no call is inside it (see kernel_visit.h), and is then used again for another kernel.
 #pragma once
 
 #include <keyway/library.h>
@@ -14,28 +14,21 @@
 
 namespace keyway::detail {
 
-struct KernelRecord : DirectKernel {
-  enum class Form : uint8_t { Empty, Typed, Boxed, Stateful };
-
-  bool has_state() const { return form == Form::Stateful; }
-
-  // Until a Visit has confirmed a record with state, only this and DirectKernel may be read; neither ever changes.
-  Form form = Form::Empty;
-  Kernel kernel;
+struct KernelRecord : CallableKernel {
   std::string origin;
-};
 
-using Slot = std::atomic<const DirectKernel*>;
+  // The rest is only for a guarded record.
 
-// What every record of the form Stateful has. A conditional kernel has one, whether or not it has state of its own.
-struct GuardedRecord : KernelRecord {
-  bool (*when)(Args args) = nullptr;
-  // Where a declined call goes. After the last composite that depends on the backend, so it is empty there.
+  // The kernel to try when `when` declines. The last composite has none here, since what follows it is the fallback of
+  // whichever backend the call is on.
   mutable Slot next;
   bool composite = false;
+  // Odd from its removal until its state is destroyed. It only grows, so no reading can be mistaken for a later one.
+  mutable std::atomic<uint64_t> life{0};
+  mutable const KernelRecord* next_free = nullptr;
 };
 
-inline const KernelRecord* load(const Slot& slot) { return static_cast<const KernelRecord*>(slot.load()); }
+inline const KernelRecord& record_of(const DirectKernel& kernel) { return static_cast<const KernelRecord&>(kernel); }
 
 // In a slot with no kernel, or with a fallthrough.
 const KernelRecord& no_kernel() noexcept;
@@ -54,25 +47,11 @@ using OwnedRecord = std::unique_ptr<const KernelRecord, RetireRecord>;
 
 // Holds a kernel's state until a record takes it over.
 using KernelState = std::unique_ptr<void, void (*)(void*)>;
-inline KernelState adopt_state(const Kernel& kernel) noexcept {
+inline KernelState adopt_state(const KernelFunctions& kernel) noexcept {
   return {kernel.destroy != nullptr ? kernel.context : nullptr, kernel.destroy};
 }
 
-OwnedRecord make_record(const Kernel& kernel, KernelState state, std::string origin, KernelKey key, bool (*when)(Args));
-
-// One call's stay in a kernel with state.
-class Visit {
- public:
-  explicit Visit(const KernelRecord& record) noexcept;
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit();
-
-  // Whether the record is still in the slot it was read from. If so it is safe to use until this Visit ends.
-  bool confirmed(const Slot& slot) const noexcept { return load(slot) == &record_; }
-
- private:
-  const KernelRecord& record_;
-};
+OwnedRecord make_record(const KernelFunctions& kernel, KernelState state, std::string origin, KernelKey key,
+                        bool (*when)(Args));
 
 }  // namespace keyway::detail

@@ -34,6 +34,14 @@ std::vector<std::string> sorted_names(std::vector<std::string> names) {
   return names;
 }
 
+KernelFunctions from_abi1(const Kernel& kernel) {
+  return {.boxed = kernel.boxed,
+          .direct = kernel.unboxed,
+          .signature = kernel.signature,
+          .context = kernel.context,
+          .destroy = kernel.destroy};
+}
+
 TensorTypeId reserve(LibraryState& library, std::string_view name) {
   if (!is_identifier(name) || name.size() > 64) {
     fail(ErrorCode::Registration, "'", name.substr(0, 200),
@@ -148,14 +156,17 @@ void Library::together(FunctionRef<void()> steps) {
 }
 
 Schema Library::parse(std::string_view schema) const {
-  std::vector<std::string> opaque_names = state_->registry.opaque_names();
+  std::vector<std::string> opaque_names;
+  state_->registry.read([&](const detail::Catalog& catalog) {
+    for (const std::string* name : catalog.opaque_names) opaque_names.push_back(*name);
+  });
   if (const Batch* open = state_->transaction.get()) {
     opaque_names.insert(opaque_names.end(), open->opaque_names.begin(), open->opaque_names.end());
   }
   return parse_schema(schema, opaque_names);
 }
 
-void Library::define(std::string_view schema, const detail::Kernel& composite, OperatorOptions options,
+void Library::define(std::string_view schema, const detail::KernelFunctions& composite, OperatorOptions options,
                      SourceLine where) {
   detail::KernelState state = adopt_state(composite);
   state_->add(where, [&](Batch& batch, const std::string& origin) {
@@ -167,33 +178,48 @@ void Library::define(std::string_view schema, const detail::Kernel& composite, O
     batch.definitions.push_back({.fresh = std::move(entry), .origin = origin, .name = name});
     if (composite.boxed == nullptr) return;
     batch.kernels.push_back({.op = name,
-                             .key = kComposite.index(),
+                             .key = kComposite,
                              .record = make_record(composite, std::move(state), origin, kComposite, nullptr),
                              .origin = origin});
   });
 }
 
-void Library::add_kernel(std::string_view op, KernelKey key, const detail::Kernel& kernel, KernelOptions options,
-                         SourceLine where) {
+void Library::add_kernel(std::string_view op, KernelKey key, const detail::KernelFunctions& kernel,
+                         KernelOptions options, SourceLine where) {
   detail::KernelState state = adopt_state(kernel);
   state_->add(where, [&](Batch& batch, const std::string& origin) {
     detail::check_operator_name(op);
     batch.kernels.push_back({.op = std::string(detail::without_default(op)),
-                             .key = key.index(),
+                             .key = key,
                              .rank = options.rank,
                              .record = make_record(kernel, std::move(state), origin, key, options.when),
                              .origin = origin});
   });
 }
 
-void Library::add_fallback(TensorTypeId id, const detail::Kernel& kernel, KernelOptions options, SourceLine where) {
+void Library::add_fallback(TensorTypeId id, const detail::KernelFunctions& kernel, KernelOptions options,
+                           SourceLine where) {
   detail::KernelState state = adopt_state(kernel);
   state_->add(where, [&](Batch& batch, const std::string& origin) {
-    batch.kernels.push_back({.key = id.index(),
+    batch.kernels.push_back({.key = id,
                              .rank = options.rank,
                              .record = make_record(kernel, std::move(state), origin, id, options.when),
                              .origin = origin});
   });
+}
+
+void Library::define(std::string_view schema, const detail::Kernel& composite, OperatorOptions options,
+                     SourceLine where) {
+  define(schema, detail::from_abi1(composite), options, where);
+}
+
+void Library::add_kernel(std::string_view op, KernelKey key, const detail::Kernel& kernel, KernelOptions options,
+                         SourceLine where) {
+  add_kernel(op, key, detail::from_abi1(kernel), options, where);
+}
+
+void Library::add_fallback(TensorTypeId id, const detail::Kernel& kernel, KernelOptions options, SourceLine where) {
+  add_fallback(id, detail::from_abi1(kernel), options, where);
 }
 
 TensorTypeId Library::layer(std::string_view name, const LayerOrder& order, SourceLine where) {

@@ -22,6 +22,7 @@ Type parse_type(std::string_view text);
 bool is_identifier(std::string_view text);
 // Whether `text` is "ns::name" or "ns::name.overload".
 bool is_operator_name(std::string_view text);
+inline std::string_view without_overload(std::string_view name) { return name.substr(0, name.find('.')); }
 // "ns::name.default" is another way to write "ns::name".
 inline std::string_view without_default(std::string_view name) {
   return name.ends_with(".default") ? name.substr(0, name.rfind('.')) : name;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <map>
 #include <mutex>
@@ -18,6 +19,7 @@ struct Ledger {
   std::map<std::string, FallbackPolicy, std::less<>> policies;  // "" is all operators
   std::map<std::string, FallbackCount> counts;
   std::set<std::string> warned;
+  std::atomic<bool> has_policies{false};  // may be read with no lock
 };
 
 Ledger& ledger_of(TensorTypeId backend) {
@@ -27,6 +29,7 @@ Ledger& ledger_of(TensorTypeId backend) {
 
 void apply_policy(const OperatorHandle& op, TensorTypeId backend, FallbackPolicy policy) {
   Ledger& ledger = ledger_of(backend);
+  if (policy == FallbackPolicy::Allow && !ledger.has_policies) return;
   const std::lock_guard lock(ledger.mutex);
   const Schema& schema = op.schema();
   for (const std::string& name :
@@ -99,6 +102,7 @@ void set_fallback_policy(TensorTypeId backend, FallbackPolicy policy, std::strin
   Ledger& ledger = ledger_of(backend);
   const std::lock_guard lock(ledger.mutex);
   ledger.policies[std::string(op)] = policy;
+  ledger.has_policies = true;
 }
 
 std::vector<FallbackCount> fallback_counts(TensorTypeId backend) {
@@ -117,6 +121,7 @@ void reset_fallback(TensorTypeId backend) {
   Ledger& ledger = ledger_of(backend);
   const std::lock_guard lock(ledger.mutex);
   ledger.policies.clear();
+  ledger.has_policies = false;
   ledger.counts.clear();
   ledger.warned.clear();
 }

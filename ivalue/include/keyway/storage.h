@@ -30,6 +30,24 @@ struct DeviceFunctions {
   void (*set_device)(int index) = nullptr;
 };
 
+namespace detail {
+
+// By the index of a device type. Null while no loaded library provides them; what they point at is never freed.
+extern KEYWAY_API std::atomic<const DeviceFunctions*> functions_by_type[kMaxTypeIds];
+
+// Whether a DeviceGuard for that device would have nothing to do.
+inline bool is_current(Device device) {
+  const DeviceFunctions* functions = functions_by_type[device.type().index()].load(std::memory_order_acquire);
+  if (device.index() < 0 || functions == nullptr) [[unlikely]]
+    return device.index() < 0;
+  return functions->current_device() == device.index();
+}
+
+// Its address tells the running threads apart.
+extern KEYWAY_API KEYWAY_THREAD_LOCAL uint64_t thread_token;
+
+}  // namespace detail
+
 // Copies between any two devices; between two foreign backends it goes through the CPU.
 KEYWAY_API void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes);
 
@@ -46,9 +64,13 @@ class KEYWAY_API Storage final : public Counted {
   int64_t bytes() const { return bytes_; }
   Device device() const { return device_; }
 
-  // Increases with each successful call whose schema marks a tensor on this storage `(a!)`.
+  // Increases by one with each call whose schema marks a tensor on this storage `(a!)`, when the call's kernel returns
+  // or throws. Any threads may increase it at once.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
-  void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+  [[gnu::always_inline]] void bump_version() noexcept {
+    if (!bump_as_sole_writer()) [[unlikely]]
+      bump_atomically();
+  }
 
   // Makes room for `bytes`, keeping the contents. Views stay valid; data pointers do not.
   void reserve(int64_t bytes);
@@ -60,13 +82,30 @@ class KEYWAY_API Storage final : public Counted {
   friend class Tensor;
   ~Storage() override;
 
+  // An atomic addition can cost more than the rest of a call. So a thread that has been the only one to write to a
+  // storage for a while adds with an ordinary load and store, until bump_atomically() on another thread ends that.
+  [[gnu::always_inline]] bool bump_as_sole_writer() noexcept {
+    const auto self = reinterpret_cast<uintptr_t>(&detail::thread_token);
+    if (writer_.load(std::memory_order_relaxed) != self) return false;
+    adding_.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    const bool alone = writer_.load(std::memory_order_relaxed) == self;
+    if (alone) [[likely]]
+      version_.store(version() + 1, std::memory_order_relaxed);
+    adding_.store(false, std::memory_order_release);
+    return alone;
+  }
+  void bump_atomically() noexcept;
+
   Memory memory_;
   int64_t bytes_ = 0;
   std::atomic<uint64_t> version_{0};
   std::atomic<uint32_t> pins_{0};
   Device device_;
   bool growable_;
-  alignas(16) std::byte small_[48];  // holds a small CPU tensor, to save an allocation
+  std::atomic<bool> adding_{false};   // while the sole writer is between its load and its store
+  std::atomic<uintptr_t> writer_{0};  // the sole writer's token, or one of the states in storage.cpp
+  alignas(16) std::byte small_[48];   // holds a small CPU tensor, to save an allocation
 };
 
 }  // namespace keyway

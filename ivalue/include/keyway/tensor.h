@@ -53,6 +53,8 @@ class KEYWAY_API TensorImpl : public Counted {
   TensorImpl(uint64_t kind, Dims sizes, DType dtype, Device device, Layout layout);
   ~TensorImpl() override;
 
+  ListRef<int64_t> sizes() const { return geometry_.sizes; }
+
   // For Tensor::alias: another tensor of the same data. Without an override, a plain view of the storage.
   virtual Ref<TensorImpl> alias() const;
   // For set_data: takes over the subclass's own fields from `other`, which is of the same kind, or throws and changes
@@ -162,6 +164,9 @@ class KEYWAY_API Tensor {
 inline bool type_equal(const Tensor& a, const Tensor& b) {
   return a.backend() == b.backend() && a.dtype() == b.dtype();
 }
+
+// Whether it is a 0-d CPU tensor. A kernel on any device can read such a tensor as it would a number.
+inline bool is_host_constant(const Tensor& tensor) { return tensor.device().is_cpu() && tensor.dim() == 0; }
 
 // A shallow copy: `tensor` takes the data, shape, dtype and device of `source`, for every handle, and keeps its own
 // layers. They need one TensorImpl kind, and backends that are the same, both dense or both sparse. A tensor with

@@ -110,7 +110,9 @@ struct Traits<Tensor> : detail::NamedTraits<Tensor, "Tensor"> {
   }
   // An undefined tensor claims every id, which sends the call to the path that reports it.
   static TensorTypeSet keys(const Tensor& tensor) {
-    return tensor.defined() ? tensor.type_set() : TensorTypeSet::from_bits(~uint64_t{0});
+    if (!tensor.defined()) [[unlikely]]
+      return TensorTypeSet::from_bits(~uint64_t{0});
+    return tensor.type_set();
   }
 };
 

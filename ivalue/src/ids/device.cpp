@@ -19,43 +19,60 @@ bool is_device_type(const IdTable& table, TensorTypeId id) {
   return table.backends.has(id) && table[id].device_type == id;
 }
 
-TensorTypeId find_device_type(const std::string& name) {
-  const IdTable& table = id_table();
-  std::vector<std::string> known;
-  for (const TensorTypeId id : table.backends) {
-    if (!is_device_type(table, id)) continue;
-    if (absl::EqualsIgnoreCase(table[id].name, name)) return id;
-    known.push_back(absl::AsciiStrToLower(table[id].name));
-  }
-  fail(ErrorCode::NotFound, "There is no device '", name, "'. The devices are: ", absl::StrJoin(known, ", "),
-       ".\nLoad the plugin that provides it first.");
+bool is_device_index(const IdTable& table, TensorTypeId type, int index) {
+  return index >= -1 && index <= (table.several_devices.has(type) ? std::numeric_limits<int16_t>::max() : 0);
 }
 
-Device parse_device(const std::string& text) {
-  const size_t colon = text.find(':');
-  int index = -1;
-  if (colon != std::string::npos && (!absl::SimpleAtoi(text.substr(colon + 1), &index) || index < 0)) {
-    fail(ErrorCode::InvalidArgument, "'", text, "' is not a device: write a name, or name:index.");
+// The two halves of "name" or "name:index". Each is empty if it is wrong.
+struct DeviceText {
+  explicit DeviceText(std::string_view text) : name(text.substr(0, text.find(':'))) {
+    const IdTable& table = id_table();
+    for (const TensorTypeId id : table.backends) {
+      if (is_device_type(table, id) && absl::EqualsIgnoreCase(table[id].name, std::string(name))) type = id;
+    }
+    int number = -1;
+    if (name.size() == text.size() ||
+        (absl::SimpleAtoi(std::string(text.substr(name.size() + 1)), &number) && number >= 0))
+      index = number;
   }
-  return Device(find_device_type(text.substr(0, colon)), index);
+
+  std::string_view name;
+  std::optional<TensorTypeId> type;
+  std::optional<int> index;
+};
+
+Device parse_device(std::string_view text) {
+  const DeviceText parts(text);
+  if (!parts.index) fail(ErrorCode::InvalidArgument, "'", text, "' is not a device: write a name, or name:index.");
+  if (parts.type) return Device(*parts.type, *parts.index);
+  std::vector<std::string> known;
+  for (const TensorTypeId id : id_table().backends) {
+    if (is_device_type(id_table(), id)) known.push_back(to_string(Device(id)));
+  }
+  fail(ErrorCode::NotFound, "There is no device '", parts.name, "'. The devices are: ", absl::StrJoin(known, ", "),
+       ".\nLoad the plugin that provides it first.");
 }
 
 }  // namespace
 
+std::optional<Device> detail::find_device(std::string_view text) {
+  const DeviceText parts(text);
+  if (!parts.type || !parts.index || !is_device_index(id_table(), *parts.type, *parts.index)) return std::nullopt;
+  return Device(*parts.type, *parts.index);
+}
+
 Device::Device(TensorTypeId type, int index) : type_(type) {
   const IdTable& table = id_table();
   if (!is_device_type(table, type)) fail(ErrorCode::InvalidArgument, type, " is not a dense backend, so not a device.");
-  if (index < -1 || index > std::numeric_limits<int16_t>::max()) {
-    fail(ErrorCode::InvalidArgument, index, " is not a device index.");
-  }
-  if (table.several_devices.has(type)) {
-    index_ = static_cast<int16_t>(index);
-  } else if (index > 0) {
+  const bool several = table.several_devices.has(type);
+  if (!is_device_index(table, type, index)) {
+    if (several || index < 0) fail(ErrorCode::InvalidArgument, index, " is not a device index.");
     fail(ErrorCode::InvalidArgument, "There is no device ", *this, ":", index, ": ", type, " has only one.");
   }
+  if (several) index_ = static_cast<int16_t>(index);
 }
 
-Device::Device(std::string_view text) : Device(parse_device(std::string(text))) {}
+Device::Device(std::string_view text) : Device(parse_device(text)) {}
 
 TensorTypeId backend_for(Device device, Layout layout) {
   if (layout == Layout::Strided) return device.type();

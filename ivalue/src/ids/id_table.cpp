@@ -20,8 +20,6 @@ std::array<Reservation, kMaxTypeIds>& reservations() {
   return *kAll;
 }
 
-constinit std::array<std::atomic<const DeviceFunctions*>, kMaxTypeIds> functions_by_type{};
-
 bool must_precede(const IdDeclaration& a, const IdDeclaration& b) {
   return (a.is_layer && !b.is_layer) || std::ranges::count(a.above, b.name) != 0 ||
          std::ranges::count(b.below, a.name) != 0;
@@ -91,6 +89,7 @@ void IdTable::declare(TensorTypeId id, const IdDeclaration& declaration) {
 }
 
 constinit std::atomic<const IdTable*> current_id_table{nullptr};
+constinit std::atomic<const DeviceFunctions*> functions_by_type[kMaxTypeIds]{};
 
 const IdTable& first_id_table() {
   static const IdTable* const kFirst = [] {
@@ -130,16 +129,12 @@ TensorTypeId reserve_id(std::string_view name) {
 
 void release_id(TensorTypeId id) noexcept { --reservations()[id.index()].holders; }
 
-const DeviceFunctions* find_device_functions(TensorTypeId device_type) noexcept {
-  return functions_by_type[device_type.index()].load(std::memory_order_acquire);
-}
-
 void set_device_functions(TensorTypeId device_type, const DeviceFunctions* functions) noexcept {
   functions_by_type[device_type.index()].store(functions, std::memory_order_release);
 }
 
 const DeviceFunctions& device_functions(Device device) {
-  const DeviceFunctions* functions = find_device_functions(device.type());
+  const DeviceFunctions* functions = functions_by_type[device.type().index()].load(std::memory_order_acquire);
   if (functions == nullptr) {
     fail(ErrorCode::Unloaded, "The device ", device,
          " cannot be used: the library that provides it was unloaded, or was never loaded.");

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -64,10 +65,12 @@ void publish_id_table(std::unique_ptr<IdTable> table) noexcept;
 TensorTypeId reserve_id(std::string_view name);
 void release_id(TensorTypeId id) noexcept;
 
-// Null while no loaded library provides them. What is set must never be freed.
-const DeviceFunctions* find_device_functions(TensorTypeId device_type) noexcept;
+// Null says that no loaded library provides them. What is set must never be freed.
 void set_device_functions(TensorTypeId device_type, const DeviceFunctions* functions) noexcept;
-// An error where find_device_functions gives null.
+// An error while they are null.
 const DeviceFunctions& device_functions(Device device);
+
+// What Device(text) gives, or nothing where that throws.
+std::optional<Device> find_device(std::string_view text);
 
 }  // namespace keyway::detail

@@ -4,7 +4,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <thread>
 
+#include "base/heavy_fence.h"
 #include "ids/id_table.h"
 
 namespace keyway {
@@ -12,6 +14,14 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20U;
+
+// What Storage::writer_ holds when there is no sole writer. A token is a multiple of 8, so none is mistaken for these.
+constexpr uintptr_t kNeverWritten = 0;
+constexpr uintptr_t kOnTrial = 1;   // added to the token of the only thread so far, which still adds atomically
+constexpr uintptr_t kStopping = 2;  // the sole writer may not have noticed yet that it has company
+constexpr uintptr_t kShared = 4;    // every thread adds atomically, for good
+// Stopping a sole writer takes a heavy fence, which only a storage that is written often repays.
+constexpr uint64_t kTrialWrites = 64;
 
 // malloc with padding, because aligned_alloc bypasses the allocator's per-thread cache.
 Memory allocate_host(size_t bytes) {
@@ -53,6 +63,8 @@ int64_t checked_size(int64_t bytes) {
 
 }  // namespace
 
+KEYWAY_THREAD_LOCAL uint64_t detail::thread_token = 0;
+
 void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes) {
   if (bytes == 0 || to_device.is_meta()) return;
   if (from_device.is_meta())
@@ -87,6 +99,25 @@ Storage::Storage(Memory memory, int64_t bytes, Device device)
 }
 
 Storage::~Storage() { free_memory(memory_); }
+
+void Storage::bump_atomically() noexcept {
+  const auto self = reinterpret_cast<uintptr_t>(&detail::thread_token);
+  for (uintptr_t writer = writer_.load(); writer != kShared;) {
+    if (writer == kNeverWritten || writer == self + kOnTrial) {
+      const uintptr_t next = version() >= kTrialWrites && detail::has_heavy_fence() ? self : self + kOnTrial;
+      if (writer == next || writer_.compare_exchange_weak(writer, next)) break;
+    } else if ((writer & kOnTrial) != 0) {
+      if (writer_.compare_exchange_weak(writer, kShared)) break;
+    } else {
+      // After the fence, either the sole writer sees kStopping or this thread sees that it is adding.
+      writer_.store(kStopping);
+      detail::heavy_fence();
+      while (adding_.load(std::memory_order_acquire)) std::this_thread::yield();
+      writer_.store(writer = kShared);
+    }
+  }
+  version_.fetch_add(1, std::memory_order_relaxed);
+}
 
 void Storage::reserve(int64_t bytes) {
   if (bytes <= bytes_) return;

@@ -22,6 +22,8 @@ class Operand {
   DType dtype() const { return tensor_ != nullptr ? tensor_->dtype() : scalar_->dtype(); }
   Device device() const { return tensor_ != nullptr ? tensor_->device() : Device(); }
   ListRef<int64_t> sizes() const { return tensor_ != nullptr ? tensor_->sizes() : ListRef<int64_t>(); }
+  // Whether it goes with any device.
+  bool is_host_constant() const { return tensor_ == nullptr || keyway::is_host_constant(*tensor_); }
   const void* data() const { return tensor_ != nullptr ? tensor_->raw_data() : scalar_->data(); }
 
  private:

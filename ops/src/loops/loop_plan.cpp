@@ -16,7 +16,7 @@ void check_operands(ListRef<Operand> operands) {
       fail(ErrorCode::ShapeMismatch, "The shape ", operand.sizes(), " does not broadcast to the loop's, ",
            operands[0].sizes(), ".");
     }
-    if (operand.device() != operands[0].device() && !(operand.device().is_cpu() && operand.sizes().empty())) {
+    if (operand.device() != operands[0].device() && !operand.is_host_constant()) {
       fail(ErrorCode::DeviceMismatch, "A loop on ", operands[0].device(), " cannot read a tensor on ", operand.device(),
            ".");
     }

@@ -68,7 +68,7 @@ void without_derivative(const OperatorHandle& op, TensorTypeSet below, Args args
   std::string why = "no composite kernel.";
   if (op.has_composite()) {
     try {
-      op.call_composite(args, results);
+      op.redispatch_composite(args, results);
       return block(op, args, results,
                    "its composite kernel did not compute this result from its arguments with operators.");
     } catch (const Error& error) {

@@ -1,0 +1,132 @@
+// A registered kernel as calls see it, and how a call keeps the kernel's state alive while it is inside.
+//
+// A caller writes the kernel's address in a mark that belongs to its thread, and then reads the table's slot again. The
+// registry replaces the slot, and then reads every thread's marks. So either the caller sees the replacement or the
+// registry sees the caller. The registry's side runs a fence on every thread, so that the caller's side needs none.
+#pragma once
+
+#include <keyway/abi1.h>
+#include <keyway/thread_state.h>
+
+#include <atomic>
+#include <utility>
+
+namespace keyway::detail {
+
+// The ways to call one kernel. With a null `boxed` it is a fallthrough.
+struct KernelFunctions {
+  size_t size = sizeof(KernelFunctions);
+  BoxedFunction boxed = nullptr;
+  void (*typed)() = nullptr;   // a Signature::WithContext, if there is one
+  void (*direct)() = nullptr;  // a Signature::Function, if it needs no context; it tells the kernel that no id is below
+  const SignatureInfo* signature = nullptr;  // null for a kernel written boxed
+  void* context = nullptr;
+  void (*destroy)(void* context) = nullptr;  // only for a kernel with state
+};
+
+// What every slot of a dispatch table points at.
+struct CallableKernel : DirectKernel {
+  enum class Access : uint8_t {
+    Free,     // it never changes, so anyone may use it
+    Guarded,  // it has state or a condition, and the fields below `watched` may be read only through a Visit
+    Empty,    // there is nothing to call
+  };
+
+  Access access = Access::Empty;
+  // Whether a call that leaves must see if it was the last in a removed kernel.
+  mutable std::atomic<bool> watched{false};
+  uint64_t typed_code = 0;  // of its signature, if it has a typed function
+  bool (*when)(Args args) = nullptr;
+  KernelFunctions functions;
+};
+
+using Slot = std::atomic<const DirectKernel*>;
+inline const CallableKernel& load(const Slot& slot) { return *static_cast<const CallableKernel*>(slot.load()); }
+
+// The guarded kernel that a call is inside, or null.
+using Mark = std::atomic<const CallableKernel*>;
+
+// The mark that this thread tries first. Never null; until the thread has one of its own, it is one that is in use.
+extern KEYWAY_API KEYWAY_THREAD_LOCAL Mark* first_mark;
+// Writes `kernel` in another mark, and returns that.
+KEYWAY_API Mark* set_another_mark(const CallableKernel* kernel);
+// Destroys the state of `kernel` if it has been removed and no call is inside it.
+KEYWAY_API void reclaim_if_idle(const CallableKernel* kernel) noexcept;
+
+// One call's use of the kernel in a slot. The kernel stays whole until the Visit ends, even if it is removed.
+class Visit {
+ public:
+  // A Visit as two registers, in which the library can return one.
+  struct Parts {
+    const CallableKernel* kernel;
+    Mark* mark;
+  };
+  explicit Visit(Parts parts) : kernel_(parts.kernel), mark_(parts.mark) {}
+  Parts release() && { return {kernel_, std::exchange(mark_, nullptr)}; }
+
+  [[gnu::always_inline]] explicit Visit(const Slot& slot) {
+    while ((kernel_ = &load(slot))->access == CallableKernel::Access::Guarded) {
+      if (!set_first_mark()) mark_ = set_another_mark(kernel_);
+      if (confirm(slot)) return;
+    }
+  }
+  // The same for `kernel`, just read from `slot`, with no call into the library. It has failed unless is_guarded().
+  [[gnu::always_inline]] static Visit if_easy(const Slot& slot, const CallableKernel& kernel) {
+    Visit visit(Parts{&kernel, nullptr});
+    if (kernel.access == CallableKernel::Access::Guarded && visit.set_first_mark()) visit.confirm(slot);
+    return visit;
+  }
+  Visit(Visit&& other) noexcept : kernel_(other.kernel_), mark_(std::exchange(other.mark_, nullptr)) {}
+  [[gnu::always_inline]] Visit& operator=(Visit&& other) noexcept {
+    std::swap(kernel_, other.kernel_);
+    std::swap(mark_, other.mark_);
+    return *this;
+  }
+  [[gnu::always_inline]] ~Visit() {
+    if (mark_ != nullptr) leave();
+  }
+
+  const CallableKernel& kernel() const { return *kernel_; }
+  bool is_guarded() const { return mark_ != nullptr; }
+  bool has_condition() const { return is_guarded() && kernel_->when != nullptr; }
+  bool is_empty() const { return kernel_->access == CallableKernel::Access::Empty; }
+
+ private:
+  [[gnu::always_inline]] bool set_first_mark() {
+    Mark* mark = first_mark;
+    if (mark->load(std::memory_order_relaxed) != nullptr) [[unlikely]]
+      return false;
+    mark->store(kernel_, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    mark_ = mark;
+    return true;
+  }
+  // Whether the marked kernel is still in the slot. If not, the mark is cleared.
+  [[gnu::always_inline]] bool confirm(const Slot& slot) {
+    if (slot.load() == kernel_) [[likely]]
+      return true;
+    leave();
+    mark_ = nullptr;
+    return false;
+  }
+  [[gnu::always_inline]] void leave() const noexcept {
+    mark_->store(nullptr, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (kernel_->watched.load(std::memory_order_relaxed)) [[unlikely]]
+      reclaim_if_idle(kernel_);
+  }
+
+  const CallableKernel* kernel_;
+  Mark* mark_ = nullptr;  // null unless the kernel is guarded
+};
+
+// The first kernel after `declined` whose condition takes `args`, for a call at the id or composite of that
+// KernelKey::index(). `declined` must be in a Visit.
+KEYWAY_API Visit::Parts visit_next(const CallableKernel& declined, size_t key, Args args);
+
+// Moves `visit`, whose kernel has a condition, on to the first kernel that takes `args`.
+[[gnu::always_inline]] inline void ask_conditions(Visit& visit, size_t key, Args args) {
+  if (!visit.kernel().when(args)) visit = Visit(visit_next(visit.kernel(), key, args));
+}
+
+}  // namespace keyway::detail

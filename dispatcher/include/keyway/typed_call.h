@@ -1,0 +1,140 @@
+// An unboxed call's arguments, as the fast path needs them.
+#pragma once
+
+#include <keyway/fast_path.h>
+
+#include <array>
+#include <tuple>
+#include <vector>
+
+namespace keyway::detail {
+
+// Whether for_each_placed can look inside a T. It cannot where only the type's own trait knows what it holds.
+template <class T>
+inline constexpr bool kIsOpen = std::same_as<T, Tensor> || std::same_as<T, Device> || std::same_as<T, TensorOptions>;
+template <class T>
+inline constexpr bool kIsOpen<std::optional<T>> = kIsOpen<T>;
+template <class T>
+inline constexpr bool kIsOpen<ListRef<T>> = kIsOpen<T>;
+template <class T>
+inline constexpr bool kIsOpen<std::vector<T>> = kIsOpen<T>;
+template <class T, size_t N>
+inline constexpr bool kIsOpen<std::array<T, N>> = kIsOpen<T>;
+
+// Whether `value` holds a tensor or a device that for_each_placed would miss.
+template <class T>
+[[gnu::always_inline]] inline bool hides_devices(const T& value) {
+  return !kIsOpen<T> && !TensorTypeSet(Traits<T>::keys(value)).empty();
+}
+
+template <class T>
+[[gnu::always_inline]] inline bool holds_undefined(const T& value) {
+  if constexpr (std::same_as<T, Tensor>) return !value.defined();
+  return Traits<T>::keys(value) == kUndefinedKeys;
+}
+
+// Calls `visitor` with each Tensor in `value`, and with each Device that it names.
+template <class T, class Visitor>
+[[gnu::always_inline]] inline void for_each_placed(const T& value, Visitor& visitor) {
+  if constexpr (std::same_as<T, Tensor> || std::same_as<T, Device>) {
+    visitor(value);
+  } else if constexpr (std::same_as<T, TensorOptions>) {
+    if (!value.type_set().empty()) visitor(value.device());
+  } else if constexpr (kIsOpen<T> && requires { value.has_value(); }) {
+    if (value.has_value()) for_each_placed(*value, visitor);
+  } else if constexpr (kIsOpen<T>) {
+    for (const auto& item : value) for_each_placed(item, visitor);
+  }
+}
+
+template <class Signature, class Indices>
+class TypedCall;
+
+// The Call that run_fast describes.
+template <class R, class... A, size_t... I>
+class TypedCall<Signature<R, A...>, std::index_sequence<I...>> {
+ public:
+  [[gnu::always_inline]] explicit TypedCall(const CallTable& table, Passed<A>... args)
+      : table_(table), args_(args...) {}
+
+  [[gnu::always_inline]] TensorTypeSet keys() const { return (TensorTypeSet() | ... | Traits<A>::keys(arg<I>())); }
+
+  [[gnu::always_inline]] bool has_undefined() const { return (holds_undefined<A>(arg<I>()) || ...); }
+
+  [[gnu::always_inline]] void find_device([[maybe_unused]] CommonDevice& common) const {
+    (for_each_placed<A>(arg<I>(), common), ...);
+    if ((hides_devices<A>(arg<I>()) || ...)) common.give_up();
+  }
+
+  [[gnu::always_inline]] bool can_count_writes() const {
+    return !((hides_devices<A>(arg<I>()) && table_.writes_argument(I)) || ...);
+  }
+  [[gnu::always_inline]] void count_writes() const {
+    [[maybe_unused]] const CountWrite count;
+    ((table_.writes_argument(I) ? for_each_placed<A>(arg<I>(), count) : void()), ...);
+  }
+
+  [[gnu::always_inline]] auto boxed() const { return BorrowedArgs{arg<I>()...}; }
+
+  static bool is_direct(const DirectKernel& kernel) { return kernel.signature == Types::kCode; }
+  [[gnu::always_inline]] R run_direct(const DirectKernel& kernel) const {
+    return reinterpret_cast<typename Types::Function>(kernel.function)(arg<I>()...);
+  }
+  [[gnu::always_inline]] R run(const CallableKernel& kernel, TensorTypeSet below) const {
+    if (kernel.typed_code != Types::kCode) [[unlikely]]
+      return run_boxed(arg<I>()..., table_, kernel, below);
+    return reinterpret_cast<typename Types::WithContext>(kernel.functions.typed)(arg<I>()..., kernel.functions.context,
+                                                                                 below);
+  }
+
+  template <Hop Kind>
+  [[gnu::always_inline]] R in_full(TensorTypeSet offered) const {
+    return run_in_full<Kind>(arg<I>()..., table_, offered);
+  }
+  [[gnu::always_inline]] R generally(Hop hop, TensorTypeSet offered) const {
+    return box_for_general_path(arg<I>()..., table_, hop, offered);
+  }
+
+ private:
+  using Types = Signature<R, A...>;
+  using Boxed = std::array<IValue, Types::kResultCount>;
+
+  template <size_t Index>
+  [[gnu::always_inline]] decltype(auto) arg() const {
+    return std::get<Index>(args_);
+  }
+
+  // These take the arguments one by one, so that a TypedCall never has to exist in memory.
+
+  template <Hop Kind>
+  [[gnu::noinline]] static R run_in_full(Passed<A>... args, const CallTable& table, TensorTypeSet offered) {
+    return run_fast<Kind, Form::Full>(table, offered, TypedCall(table, args...));
+  }
+
+  [[gnu::noinline]] static R run_boxed(Passed<A>... args, const CallTable& table, const CallableKernel& kernel,
+                                       TensorTypeSet below) {
+    const BorrowedArgs boxed{args...};
+    Boxed results;
+    kernel.functions.boxed(kernel.functions.context, *table.handle, below, Args(boxed).data(), results.data());
+    if constexpr (kIsPlain<R>) {
+      if (!is_plainly<R>(results[0])) [[unlikely]]
+        check_results(table, kernel, results.data());
+    } else if constexpr (Types::kResultCount != 0) {
+      check_results(table, kernel, results.data());
+    }
+    return ResultList<R>::unbox(results);
+  }
+
+  [[gnu::noinline]] static R box_for_general_path(Passed<A>... args, const CallTable& table, Hop hop,
+                                                  TensorTypeSet offered) {
+    const BorrowedArgs boxed{args...};
+    Boxed results;
+    run_generally(table, hop, offered, Args(boxed).data(), results.data());
+    return ResultList<R>::unbox(results);
+  }
+
+  const CallTable& table_;
+  std::tuple<Passed<A>...> args_;
+};
+
+}  // namespace keyway::detail

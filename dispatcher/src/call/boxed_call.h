@@ -1,0 +1,73 @@
+// A boxed call's way onto the fast path. Each function takes exactly the schema's numbers of arguments and results.
+#pragma once
+
+#include "call/arguments.h"
+#include "call/scratch.h"
+
+namespace keyway::detail {
+
+// Sets `call` and `redispatch`, once the rest of `entry` is known.
+void choose_boxed_functions(Entry& entry);
+
+// For a kernel written boxed. It stores the results only once the kernel has returned and they have been checked.
+void run_untyped(const Entry& entry, const CallableKernel& kernel, TensorTypeSet below, const IValue* args,
+                 IValue* results);
+
+// The Call that run_fast describes. The general path runs its kernels through one too.
+class BoxedCall {
+ public:
+  BoxedCall(const Entry& entry, const IValue* args, IValue* results) : entry_(entry), args_(args), results_(results) {}
+
+  [[gnu::always_inline]] void find_device(CommonDevice& common) const {
+    for (const uint8_t index : entry_.placed_arguments) {
+      if (args_[index].is_tensor()) [[likely]] {
+        common(Boxes::tensor(args_[index]));
+      } else if (!args_[index].is_none()) {
+        common = add_devices(common, args_[index]);
+      }
+    }
+  }
+
+  static bool can_count_writes() { return true; }
+  [[gnu::always_inline]] void count_writes() const {
+    for (const uint8_t index : entry_.written_arguments) {
+      if (args_[index].is_tensor()) [[likely]] {
+        CountWrite()(Boxes::tensor(args_[index]));
+      } else {
+        count_nested_writes(entry_.schema.arguments[index].type, args_[index]);
+      }
+    }
+  }
+
+  Args boxed() const { return {args_, entry_.argument_count}; }
+
+  static bool is_direct(const DirectKernel& kernel) { return kernel.signature != 0; }
+  [[gnu::always_inline]] void run_direct(const DirectKernel& kernel) const {
+    const KernelFunctions& functions = record_of(kernel).functions;
+    functions.boxed(functions.context, entry_.own_handle, {}, args_, results_);
+  }
+  [[gnu::always_inline]] void run(const CallableKernel& kernel, TensorTypeSet below) const {
+    // A typed kernel's results are right by construction, and are stored only once it has returned.
+    if (kernel.functions.signature == nullptr) return run_untyped(entry_, kernel, below, args_, results_);
+    kernel.functions.boxed(kernel.functions.context, entry_.own_handle, below, args_, results_);
+  }
+
+  template <Hop Kind>
+  void in_full(TensorTypeSet offered) const {
+    run_in_full<Kind>(entry_, offered, args_, results_);
+  }
+  void generally(Hop hop, TensorTypeSet offered) const { run_generally(entry_, hop, offered, args_, results_); }
+
+ private:
+  template <Hop Kind>
+  [[gnu::noinline]] static void run_in_full(const Entry& entry, TensorTypeSet offered, const IValue* args,
+                                            IValue* results) {
+    run_fast<Kind, Form::Full>(entry, offered, BoxedCall(entry, args, results));
+  }
+
+  const Entry& entry_;
+  const IValue* args_;
+  IValue* results_;
+};
+
+}  // namespace keyway::detail

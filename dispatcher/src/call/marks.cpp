@@ -1,0 +1,92 @@
+#include "call/marks.h"
+
+#include <pthread.h>
+
+#include <array>
+#include <memory>
+#include <tuple>
+
+#include "base/heavy_fence.h"
+
+namespace keyway::detail {
+namespace {
+
+// A thread holds one for each level to which its guarded kernels have nested, until it exits. Each has a cache line to
+// itself, so that calling threads do not slow each other.
+struct alignas(64) Holder {
+  Mark mark{nullptr};
+  std::atomic<bool> taken{false};
+  Holder* deeper = nullptr;
+};
+
+// Blocks are only ever added, so they can be read with no lock.
+struct Block {
+  std::array<Holder, 64> holders;
+  std::atomic<Block*> next{nullptr};
+};
+
+constinit Block first_block;
+constinit CallableKernel placeholder;
+constinit Mark always_in_use{&placeholder};
+KEYWAY_THREAD_LOCAL Holder* outermost = nullptr;
+
+Holder* take_holder() {
+  for (Block* block = &first_block;; block = block->next) {
+    for (Holder& holder : block->holders) {
+      if (!holder.taken.load(std::memory_order_relaxed) && !holder.taken.exchange(true)) return &holder;
+    }
+    if (block->next != nullptr) continue;
+    auto more = std::make_unique<Block>();
+    Block* none = nullptr;
+    if (block->next.compare_exchange_strong(none, more.get())) std::ignore = more.release();
+  }
+}
+
+void give_back_holders(void* /*unused*/) {
+  first_mark = &always_in_use;
+  while (Holder* holder = outermost) {
+    outermost = std::exchange(holder->deeper, nullptr);
+    holder->taken = false;
+  }
+}
+
+// Not a thread_local object: the destructors of those may still make calls, and run before a key's does.
+const pthread_key_t kAtThreadExit = [] {
+  pthread_key_t key = 0;
+  pthread_key_create(&key, give_back_holders);
+  return key;
+}();
+
+}  // namespace
+
+KEYWAY_THREAD_LOCAL Mark* first_mark = &always_in_use;
+
+Mark* set_another_mark(const CallableKernel* kernel) {
+  if (outermost == nullptr) {
+    outermost = take_holder();
+    pthread_setspecific(kAtThreadExit, outermost);
+    // Otherwise every visit comes here, for the fence in the store below.
+    if (has_heavy_fence()) first_mark = &outermost->mark;
+  }
+  Holder* holder = outermost;
+  for (; holder->mark.load(std::memory_order_relaxed) != nullptr; holder = holder->deeper) {
+    if (holder->deeper == nullptr) holder->deeper = take_holder();
+  }
+  if (has_heavy_fence()) {
+    holder->mark.store(kernel, std::memory_order_release);
+  } else {
+    holder->mark.store(kernel);
+  }
+  return &holder->mark;
+}
+
+bool is_marked(const CallableKernel* kernel) noexcept {
+  for (const Block* block = &first_block; block != nullptr; block = block->next) {
+    for (const Holder& holder : block->holders) {
+      if (holder.mark.load() == kernel) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace keyway::detail

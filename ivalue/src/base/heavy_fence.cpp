@@ -1,0 +1,26 @@
+#include "base/heavy_fence.h"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+
+namespace keyway::detail {
+namespace {
+
+bool membarrier(int command) noexcept { return syscall(SYS_membarrier, command, 0, 0) == 0; }
+
+// At load, because registering takes milliseconds once a process has several threads. A child of fork inherits it.
+const bool kRegistered = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+
+}  // namespace
+
+bool has_heavy_fence() noexcept { return kRegistered; }
+
+bool heavy_fence() noexcept {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  return !kRegistered || membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+}
+
+}  // namespace keyway::detail
