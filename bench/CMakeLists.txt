@@ -9,13 +9,13 @@ function(keyway_add_side name)
   add_dependencies(keyway_bench bench_${name})
 endfunction()
 
-keyway_add_side(keyway keyway_side.cpp)
+keyway_add_side(keyway keyway_calls.cpp keyway_side.cpp)
 target_link_libraries(bench_keyway PRIVATE keyway::keyway)
 add_dependencies(bench_keyway keyway_backends)
 keyway_add_side(floor floor_side.cpp)
 
 if(EXISTS ${KEYWAY_PEERS}/lib/libtorch_cpu.so)
-  keyway_add_side(pytorch EXCLUDE_FROM_ALL pytorch_side.cpp)
+  keyway_add_side(pytorch EXCLUDE_FROM_ALL pytorch_calls.cpp pytorch_side.cpp)
   keyway_link_pytorch(bench_pytorch)
 endif()
 

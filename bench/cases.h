@@ -69,6 +69,7 @@ void add_kernel_cases() {
   };
 
   add("square_1", 1, [=] { return [x = bases(1)] { return Side::square(x); }; });
+  add("square_out_1", 1, [=] { return [x = bases(1), out = bases(1)] { return Side::square_out(x, out); }; });
   add("pow_1", 1, [=] { return [x = bases(1), y = exponents(1)] { return Side::pow(x, y); }; });
   add("equal_1", 1, [=] { return [x = bases(1), y = bases(1)] { return Side::equal(x, y); }; });
   for (const char* dtype : {"float32", "float64", "float16", "bfloat16"}) {

@@ -18,11 +18,32 @@ class Row:
     unit: str = "ns"
 
 
+CALLS = [
+    Row("unboxed", "(Tensor, Tensor, int) -> int"),
+    Row("write", "(Tensor! out, Tensor, float) -> ()"),
+    Row("ten", "Ten arguments, one of them written"),
+    Row("chip_unboxed", "Several devices: the first"),
+    Row("chip_write", "Several devices: the second"),
+    Row("chip_ten", "Several devices: ten arguments"),
+    Row("list", "Lists of four tensors and two ints"),
+    Row("result", "A Tensor result"),
+    Row("stateful", "A lambda with state"),
+    Row("conditional", "A conditional kernel"),
+    Row("layer", "A typed layer that a tensor carries"),
+    Row("boxed", "Boxed"),
+    Row("packed", "Boxed, packing counted"),
+    Row("ten_boxed", "Boxed, ten arguments"),
+    Row("fallback", "Through a thread's boxed fallback"),
+    Row("ten_fallback", "The same with ten arguments"),
+    Row("declined", "A conditional kernel that declines"),
+    Row("shared_write", "Writing a storage that two threads have written"),
+    Row("chip_switch", "On a device that is not the current one"),
+    Row("chip_constant", "On a device, with a 0-d CPU tensor"),
+]
+
 COMPARISONS = [
-    Row("unboxed", "Unboxed call"),
-    Row("boxed", "Boxed call"),
-    Row("packed", "Boxed call, packing counted"),
-    Row("fallback", "Unboxed call through a boxed fallback"),
+    *CALLS,
+    Row("square_out_1", "square_out, 1 element"),
     *(Row(f"{op}_1", f"{op}, 1 element") for op in ("square", "pow", "equal")),
     *(Row(f"pow_{dtype}", f"pow, {dtype}") for dtype in ("float32", "float64", "int32", "float16", "bfloat16")),
     *(Row(f"{op}_cache", f"{op}, in cache") for op in ("square", "equal")),
@@ -42,6 +63,8 @@ SCALING = [
         for load, words in (("crowded", "10,000 operators and 40 backends"), ("threaded", "two calling threads"))
         for form in ("unboxed", "boxed")
     ),
+    (Row("stateful", ""), Row("threaded_stateful", "A lambda with state, two calling threads")),
+    (Row("pow_by_handle", ""), Row("pow_by_name", "pow of 1 element by name, against its handle's boxed call")),
     (Row("pointer", ""), Row("threaded_pointer", "A bare function pointer, two calling threads")),
     (Row("register_1000", ""), Row("register_10000", "Registering and removing an operator: 10,000 against 1,000")),
     (Row("chain_1000", ""), Row("chain_10000", "A step of a differentiated chain: 10,000 against 1,000")),
