@@ -1,6 +1,6 @@
 keyway_add_part(fallback
   BUILDS_ON keyway_ops
-  USES absl::cleanup absl::str_format absl::strings
+  USES absl::str_format absl::strings
   SOURCES
     src/conformance/check.cpp src/conformance/check_cases.cpp src/conformance/check_compare.cpp
     src/cpu/cpu_fallback.cpp src/cpu/round_trip.cpp src/cpu/stand_ins.cpp

@@ -1,4 +1,4 @@
-// What the vector forms of pow share: the tests for ordinary operands, and the special values of C99 Annex F.
+// What the vector forms of pow share: the loop over blocks, and the special values of C99 Annex F.
 //
 // Highway includes this once for each instruction set, which is what the guard allows.
 #if defined(KEYWAY_POW_LANES_H) == defined(HWY_TARGET_TOGGLE)
@@ -10,6 +10,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -25,6 +26,12 @@ struct PowLanes {
   using V = hn::Vec<D>;
 
   static constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+  // A number as the sum of two, for more digits than a lane has.
+  struct Sum {
+    V high;
+    V low;
+  };
 
   static HWY_INLINE V all(T value) { return hn::Set(D(), value); }
 
@@ -74,6 +81,33 @@ HWY_INLINE bool is_ordinary_block(const T* base, const T* exponent, int64_t coun
   }
   return hn::AllTrue(tag,
                      hn::And(hn::Eq(zeros, hn::Zero(tag)), hn::Ge(least, hn::Set(tag, std::numeric_limits<T>::min()))));
+}
+
+// Math computes x^y for elements of type T as `exponential(logarithm(x), y)`. It has a PowLanes' members, and:
+//
+//   kLanes, kBlock                     how many elements a vector has, and a block
+//   V load(const T*), store(V, T*)
+//   Sum logarithm(V x)                 for normal x > 0
+//   V exponential(Sum, V y)            for finite y
+//   apply(out, base, exponent, count)  the whole of pow, for up to one vector of any operands
+//
+// `out` may be an input.
+template <class Math, class T>
+void pow_in_blocks(T* out, const T* base, const T* exponent, int64_t count) {
+  for (int64_t start = 0; start < count; start += Math::kBlock) {
+    const int64_t end = std::min(start + Math::kBlock, count);
+    if (end - start < Math::kBlock || !is_ordinary_block(base + start, exponent + start, Math::kBlock)) {
+      for (int64_t i = start; i < end; i += Math::kLanes)
+        Math::apply(out + i, base + i, exponent + i, std::min(Math::kLanes, end - i));
+      continue;
+    }
+    // Each of two passes has a short chain of dependent instructions, so the processor overlaps many vectors.
+    typename Math::Sum logs[Math::kBlock / Math::kLanes];
+    for (int64_t i = 0; i < Math::kBlock; i += Math::kLanes)
+      logs[i / Math::kLanes] = Math::logarithm(Math::load(base + start + i));
+    for (int64_t i = 0; i < Math::kBlock; i += Math::kLanes)
+      Math::store(Math::exponential(logs[i / Math::kLanes], Math::load(exponent + start + i)), out + start + i);
+  }
 }
 
 }  // namespace keyway::cpu::HWY_NAMESPACE

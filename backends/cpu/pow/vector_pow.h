@@ -13,6 +13,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "pow/pow_lanes.h"
 #include "pow/pow_tables.h"
@@ -20,15 +21,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace keyway::cpu::HWY_NAMESPACE {
 
-// D is a Highway tag for some lanes of double.
-template <class D>
+// The Math of pow_in_blocks. D is a Highway tag for some lanes of double, and Element is float or double.
+template <class D, class Element>
 struct VectorPow : PowLanes<D> {
   using PowLanes<D>::all;
   using PowLanes<D>::all_ordinary;
   using PowLanes<D>::polynomial;
   using PowLanes<D>::with_special_values;
+  using typename PowLanes<D>::Sum;
   using V = hn::Vec<D>;
   using Bits = hn::Vec<hn::RebindToUnsigned<D>>;
+
+  static constexpr bool kShort = std::is_same_v<Element, float>;
+  static constexpr int64_t kBlock = 128;
+  static constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
 
   // Adding this rounds to an integer, which is then in the low bits.
   static constexpr double kRounder = 0x1.8p52;
@@ -71,13 +77,8 @@ struct VectorPow : PowLanes<D> {
     return from_bits(hn::Add(bits_of(fraction), hn::ShiftLeft<52>(bits_of(rounded))));
   }
 
-  struct Sum {
-    V high;
-    V low;
-  };
-
   // ln(2^shift x) with a relative error near 2^-65, for normal x > 0.
-  static HWY_INLINE Sum logarithm(V x, V shift) {
+  static HWY_INLINE Sum long_logarithm(V x, V shift) {
     // x = 2^k m, and c is m rounded to five bits, from 3/4 to below 3/2.
     const Bits rounded = hn::And(hn::Add(bits_of(x), all_bits(uint64_t{1} << 47U)), all_bits(~uint64_t{0} << 48U));
     const Bits carried = hn::Add(rounded, all_bits(uint64_t{1} << 51U));
@@ -105,7 +106,7 @@ struct VectorPow : PowLanes<D> {
   }
 
   // e^(y log), for finite y.
-  static HWY_INLINE V exponential(Sum log, V y) {
+  static HWY_INLINE V long_exponential(Sum log, V y) {
     const V product = hn::Mul(y, log.high);
     const V t = hn::Min(hn::Max(product, all(-800)), all(800));
     const V t_rest = hn::IfThenElseZero(hn::Eq(t, product), hn::MulAdd(y, log.low, hn::MulSub(y, log.high, product)));
@@ -126,71 +127,48 @@ struct VectorPow : PowLanes<D> {
                    from_bits(hn::Add(hn::Sub(whole, first), all_bits(kOneBits))));
   }
 
-  // One vector of results. `out` may be an input.
-  static HWY_INLINE void apply(float* out, const float* base, const float* exponent) {
-    const hn::Rebind<float, D> floats;
-    const V x = hn::PromoteTo(D(), hn::LoadU(floats, base));
-    const V y = hn::PromoteTo(D(), hn::LoadU(floats, exponent));
-    V result = short_exp2(hn::Mul(y, short_log2(hn::Abs(x))));
-    if (HWY_UNLIKELY(!all_ordinary(x, y))) result = with_special_values(x, y, result);
-    hn::StoreU(hn::DemoteTo(floats, result), floats, out);
+  static HWY_INLINE V load(const Element* from) {
+    if constexpr (kShort) {
+      return hn::PromoteTo(D(), hn::LoadU(hn::Rebind<float, D>(), from));
+    } else {
+      return hn::LoadU(D(), from);
+    }
+  }
+  static HWY_INLINE void store(V value, Element* to) {
+    if constexpr (kShort) {
+      hn::StoreU(hn::DemoteTo(hn::Rebind<float, D>(), value), hn::Rebind<float, D>(), to);
+    } else {
+      hn::StoreU(value, D(), to);
+    }
   }
 
-  static HWY_INLINE void apply(double* out, const double* base, const double* exponent) {
-    const V x = hn::LoadU(D(), base);
-    const V y = hn::LoadU(D(), exponent);
-    if (HWY_LIKELY(all_ordinary(x, y))) return hn::StoreU(exponential(logarithm(x, all(-0.0)), y), D(), out);
+  static HWY_INLINE Sum logarithm(V x) { return kShort ? Sum{short_log2(x), all(0)} : long_logarithm(x, all(-0.0)); }
+  static HWY_INLINE V exponential(Sum log, V y) {
+    return kShort ? short_exp2(hn::Mul(y, log.high)) : long_exponential(log, y);
+  }
+
+  static HWY_INLINE V any_power(V x, V y) {
+    if (HWY_LIKELY(all_ordinary(x, y))) return exponential(logarithm(x), y);
     const V size = hn::Abs(x);
+    if constexpr (kShort)
+      return with_special_values(x, y, exponential(logarithm(size), y));  // no float is subnormal here
     const auto subnormal = hn::Lt(size, all(std::numeric_limits<double>::min()));
-    const Sum log = logarithm(hn::Mul(size, hn::IfThenElse(subnormal, all(0x1p54), all(1))),
-                              hn::IfThenElseZero(subnormal, all(-54)));
-    hn::StoreU(with_special_values(x, y, exponential(log, y)), D(), out);
+    const Sum log = long_logarithm(hn::Mul(size, hn::IfThenElse(subnormal, all(0x1p54), all(1))),
+                                   hn::IfThenElseZero(subnormal, all(-54)));
+    return with_special_values(x, y, exponential(log, y));
   }
 
-  // The same for a block of ordinary operands, in two passes. Each has a short chain of dependent instructions, so the
-  // processor overlaps many vectors.
-  static constexpr int64_t kBlock = 128;
-  static constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
-
-  static HWY_INLINE void apply_to_block(float* out, const float* base, const float* exponent) {
-    const hn::Rebind<float, D> floats;
-    HWY_ALIGN double powers[kBlock];
-    for (int64_t i = 0; i < kBlock; i += kLanes) {
-      const V log = short_log2(hn::PromoteTo(D(), hn::LoadU(floats, base + i)));
-      hn::Store(hn::Mul(hn::PromoteTo(D(), hn::LoadU(floats, exponent + i)), log), D(), powers + i);
-    }
-    for (int64_t i = 0; i < kBlock; i += kLanes)
-      hn::StoreU(hn::DemoteTo(floats, short_exp2(hn::Load(D(), powers + i))), floats, out + i);
-  }
-
-  static HWY_INLINE void apply_to_block(double* out, const double* base, const double* exponent) {
-    HWY_ALIGN double highs[kBlock];
-    HWY_ALIGN double lows[kBlock];
-    for (int64_t i = 0; i < kBlock; i += kLanes) {
-      const Sum log = logarithm(hn::LoadU(D(), base + i), all(-0.0));
-      hn::Store(log.high, D(), highs + i);
-      hn::Store(log.low, D(), lows + i);
-    }
-    for (int64_t i = 0; i < kBlock; i += kLanes) {
-      hn::StoreU(exponential({hn::Load(D(), highs + i), hn::Load(D(), lows + i)}, hn::LoadU(D(), exponent + i)), D(),
-                 out + i);
-    }
+  static HWY_INLINE void apply(Element* out, const Element* base, const Element* exponent, int64_t count) {
+    if (count == kLanes) return store(any_power(load(base), load(exponent)), out);
+    using One = VectorPow<hn::CappedTag<double, 1>, Element>;
+    for (int64_t i = 0; i < count; ++i)
+      One::store(One::any_power(One::load(base + i), One::load(exponent + i)), out + i);
   }
 };
 
 template <class T>
 void pow_floats(T* out, const T* base, const T* exponent, int64_t count) {
-  using Wide = VectorPow<hn::ScalableTag<double>>;
-  int64_t i = 0;
-  while (i + Wide::kLanes <= count) {
-    const int64_t end = i + Wide::kBlock;
-    if (end <= count && is_ordinary_block(base + i, exponent + i, Wide::kBlock)) {
-      Wide::apply_to_block(out + i, base + i, exponent + i);
-      i = end;
-    }
-    for (; i < end && i + Wide::kLanes <= count; i += Wide::kLanes) Wide::apply(out + i, base + i, exponent + i);
-  }
-  for (; i < count; ++i) VectorPow<hn::CappedTag<double, 1>>::apply(out + i, base + i, exponent + i);
+  pow_in_blocks<VectorPow<hn::ScalableTag<double>, T>>(out, base, exponent, count);
 }
 
 }  // namespace keyway::cpu::HWY_NAMESPACE

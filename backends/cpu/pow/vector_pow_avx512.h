@@ -12,8 +12,6 @@
 
 #include <hwy/highway.h>
 
-#include <algorithm>
-
 #include "pow/pow_lanes.h"
 #include "pow/pow_tables_avx512.h"
 
@@ -28,10 +26,8 @@ struct FloatPow : PowLanes<hn::ScalableTag<float>> {
   static constexpr int64_t kLanes = 16;
   static constexpr int64_t kBlock = 256;
 
-  struct Sum {
-    V high;
-    V low;
-  };
+  static HWY_INLINE V load(const float* from) { return hn::LoadU(Floats(), from); }
+  static HWY_INLINE void store(V value, float* to) { hn::StoreU(value, Floats(), to); }
 
   // By the low five bits of `index`.
   static HWY_INLINE V look_up(const float (&table)[32], hn::Vec<Ints> index) {
@@ -40,7 +36,7 @@ struct FloatPow : PowLanes<hn::ScalableTag<float>> {
   static HWY_INLINE V limited(V value, float size) { return V{_mm512_range_ps(value.raw, all(size).raw, 2)}; }
 
   // ln(2^shift x), for normal x > 0.
-  static HWY_INLINE Sum logarithm(V x, V shift) {
+  static HWY_INLINE Sum logarithm(V x, V shift = all(-0.0F)) {
     // x = 2^k m
     const auto moved = hn::Sub(hn::BitCast(Ints(), x), hn::Set(Ints(), single::kFirstSignificand));
     const V k = hn::Add(hn::ConvertTo(Floats(), hn::ShiftRight<23>(moved)), shift);
@@ -77,7 +73,6 @@ struct FloatPow : PowLanes<hn::ScalableTag<float>> {
     return V{_mm512_scalef_ps(fraction.raw, hn::Mul(n, all(1.0F / 32)).raw)};  // which takes the floor
   }
 
-  // Up to one vector of any operands. `out` may be an input.
   static HWY_INLINE void apply(float* out, const float* base, const float* exponent, int64_t count) {
     const auto lanes = static_cast<__mmask16>((1U << static_cast<unsigned>(count)) - 1);
     const V x{_mm512_mask_loadu_ps(all(1).raw, lanes, base)};
@@ -90,34 +85,11 @@ struct FloatPow : PowLanes<hn::ScalableTag<float>> {
     if (!all_ordinary(x, y)) result = with_special_values(x, y, result);
     _mm512_mask_storeu_ps(out, lanes, result.raw);
   }
-
-  // In two passes, as VectorPow does it.
-  static HWY_INLINE void apply_to_block(float* out, const float* base, const float* exponent) {
-    HWY_ALIGN float highs[kBlock];
-    HWY_ALIGN float lows[kBlock];
-    for (int64_t i = 0; i < kBlock; i += kLanes) {
-      const Sum log = logarithm(hn::LoadU(Floats(), base + i), all(-0.0F));
-      hn::Store(log.high, Floats(), highs + i);
-      hn::Store(log.low, Floats(), lows + i);
-    }
-    for (int64_t i = 0; i < kBlock; i += kLanes) {
-      const Sum log{hn::Load(Floats(), highs + i), hn::Load(Floats(), lows + i)};
-      hn::StoreU(exponential(log, hn::LoadU(Floats(), exponent + i)), Floats(), out + i);
-    }
-  }
 };
 
 // Preferred to the template of this name.
 inline void pow_floats(float* out, const float* base, const float* exponent, int64_t count) {
-  for (int64_t start = 0; start < count; start += FloatPow::kBlock) {
-    const int64_t end = std::min(start + FloatPow::kBlock, count);
-    if (end - start == FloatPow::kBlock && is_ordinary_block(base + start, exponent + start, FloatPow::kBlock)) {
-      FloatPow::apply_to_block(out + start, base + start, exponent + start);
-      continue;
-    }
-    for (int64_t i = start; i < end; i += FloatPow::kLanes)
-      FloatPow::apply(out + i, base + i, exponent + i, std::min(FloatPow::kLanes, end - i));
-  }
+  pow_in_blocks<FloatPow>(out, base, exponent, count);
 }
 
 #endif

@@ -7,6 +7,8 @@
 #include <memory>
 #include <unordered_set>
 
+#include "boxing/ivalue_text.h"
+
 namespace keyway {
 namespace {
 
@@ -186,6 +188,8 @@ TensorTypeSet IValue::type_set() const {
   if (Boxes::item_kind(*this) == Kind::Tensor) return Traits<ListRef<Tensor>>::keys(Boxes::items<Tensor>(*this));
   return {};
 }
+
+std::string IValue::type_name() const { return detail::type_name_of(*this); }
 
 void for_each_tensor(const IValue& value, FunctionRef<void(const Tensor&)> visitor) {
   if (value.is_tensor()) {

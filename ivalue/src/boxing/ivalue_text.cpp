@@ -1,4 +1,5 @@
-// IValues and their types as text.
+#include "boxing/ivalue_text.h"
+
 #include <absl/strings/escaping.h>
 #include <keyway/container_traits.h>
 
@@ -45,16 +46,16 @@ std::string common_type(size_t count, const Getter& item) {
 
 }  // namespace
 
-std::string IValue::type_name() const {
-  const auto item = [&](size_t i) { return at(i); };
-  switch (kind()) {
-    case Kind::List: return common_type(size(), item) + "[]";
-    case Kind::Tuple: return concat("(", join(size(), [&](size_t i) { return at(i).type_name(); }), ")");
+std::string detail::type_name_of(const IValue& value) {
+  const auto item = [&](size_t i) { return value.at(i); };
+  switch (value.kind()) {
+    case Kind::List: return common_type(value.size(), item) + "[]";
+    case Kind::Tuple: return concat("(", join(value.size(), [&](size_t i) { return value.at(i).type_name(); }), ")");
     case Kind::Dict:
-      return concat("Dict(", common_type(size(), [&](size_t i) { return key_at(i); }), ", ", common_type(size(), item),
-                    ")");
-    case Kind::Opaque: return std::string(Boxes::payload<detail::OpaqueBase*>(*this)->name);
-    default: return std::string(kind_name(kind()));
+      return concat("Dict(", common_type(value.size(), [&](size_t i) { return value.key_at(i); }), ", ",
+                    common_type(value.size(), item), ")");
+    case Kind::Opaque: return std::string(Boxes::payload<detail::OpaqueBase*>(value)->name);
+    default: return std::string(kind_name(value.kind()));
   }
 }
 

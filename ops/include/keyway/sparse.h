@@ -43,7 +43,7 @@ class KEYWAY_API SparseImpl final : public TensorImpl {
 
   Tensor places_;
   Tensor values_;
-  Dims size_;
+  Dims size_;  // unused, but released programs allocate room for it
 };
 
 }  // namespace keyway

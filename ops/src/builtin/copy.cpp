@@ -10,8 +10,6 @@
 namespace keyway::detail {
 namespace {
 
-size_t dense_bytes(const Tensor& tensor) { return static_cast<size_t>(tensor.numel() * element_size(tensor.dtype())); }
-
 void copy_on_host(const Tensor& self, const Tensor& src) {
   const auto size = static_cast<size_t>(element_size(self.dtype()));
   const auto run = [](const void* element_bytes, void* const* arrays, int64_t count) {
@@ -45,6 +43,13 @@ void upload(const Tensor& self, const Tensor& src) {
 
 }  // namespace
 
+Tensor contiguous_on(Device device, const Tensor& tensor, DType dtype) {
+  Tensor copy =
+      Tensor::allocate({.sizes = tensor.sizes(), .strides = contiguous_strides(tensor.sizes())}, dtype, device);
+  copy_values(copy, tensor);
+  return copy;
+}
+
 Tensor generic::copy_(const Tensor& self, const Tensor& src) {
   if (!broadcasts_to(src.sizes(), self.sizes())) {
     fail(ErrorCode::ShapeMismatch, "copy_: the shape ", src.sizes(), " of 'src' does not broadcast to ", self.sizes(),
@@ -62,7 +67,7 @@ Tensor generic::copy_(const Tensor& self, const Tensor& src) {
 
   const bool overlap = may_overlap(self, src);
   if (!overlap && !(self.device().is_cpu() && src.device().is_cpu()) && is_laid_out_alike(self, src)) {
-    copy_bytes(self.raw_data(), self.device(), src.raw_data(), src.device(), dense_bytes(self));
+    copy_bytes(self.raw_data(), self.device(), src.raw_data(), src.device(), static_cast<size_t>(span_of(self)));
     return self;
   }
   const Tensor host = overlap || !src.device().is_cpu() ? snapshot(src) : src;

@@ -11,6 +11,9 @@ void register_operators(Library& library);
 // sparse_kernels.cpp
 void register_sparse(Library& library);
 
+// A row-major copy that no layer sees.
+Tensor contiguous_on(Device device, const Tensor& tensor, DType dtype);
+
 // The composite kernels of the supporting operators.
 namespace generic {
 

@@ -30,7 +30,7 @@ Tensor generic::sum_to_size(const Tensor& self, ListRef<int64_t> size) {
   const bool counts = kind_of(self.dtype()) < DTypeKind::Floating && self.dtype() != DType::UInt64;
   Tensor result = keyway::empty(size, TensorOptions(counts ? DType::Int64 : self.dtype()).device(self.device()));
   if (self.numel() == 0) return keyway::fill_(result, 0);
-  Tensor sums = keyway::to(self.view(self.geometry()), compute_type(result.dtype()));
+  Tensor sums = keyway::to(self.alias(), compute_type(result.dtype()));
   const size_t added = self.sizes().size() - size.size();
   for (size_t dim = 0; dim < self.sizes().size(); ++dim) {
     while (sums.sizes()[dim] != (dim < added ? 1 : size[dim - added])) sums = halve(sums, dim);

@@ -31,11 +31,10 @@ Dims broadcast_sizes(std::string_view op, ListRef<Operand> operands) {
   return sizes;
 }
 
-// A 0-d CPU tensor goes with any device.
 Device common_device(std::string_view op, ListRef<Operand> operands) {
   const Tensor* chooser = nullptr;
   for (const Operand& operand : operands) {
-    if (operand.sizes().empty() && operand.device().is_cpu()) continue;
+    if (operand.is_host_constant()) continue;
     if (chooser == nullptr) chooser = operand.tensor();
     if (chooser->device() != operand.device()) {
       fail(ErrorCode::DeviceMismatch, op, ": one operand is on ", chooser->device(), " and another on ",
@@ -86,9 +85,7 @@ TensorSpec TensorSpec::elementwise(std::string_view op, ListRef<Operand> operand
 }
 
 TensorSpec TensorSpec::elementwise(std::string_view op, ListRef<Operand> operands) {
-  const bool alike = operands.size() == 2 && operands[0].tensor() != nullptr && operands[1].tensor() != nullptr &&
-                     operands[0].dtype() == operands[1].dtype();
-  return elementwise(op, operands, alike ? operands[0].dtype() : result_type(op, operands));
+  return elementwise(op, operands, result_type(op, operands));
 }
 
 Tensor allocate_like(const Tensor& like, DType dtype, Device device) {

@@ -64,6 +64,10 @@ bool holds_exactly(DType to, DType from) {
 }
 
 DType result_type(std::string_view op, ListRef<Operand> operands) {
+  const auto like_first = [&](const Operand& each) {
+    return each.tensor() != nullptr && each.dtype() == operands[0].dtype();
+  };
+  if (!operands.empty() && std::ranges::all_of(operands, like_first)) return operands[0].dtype();
   // Of the dimensioned tensors, the 0-d tensors and the Scalars. Anything outranks bool, so that is the start.
   std::array<DType, 3> ranks = {DType::Bool, DType::Bool, DType::Bool};
   for (const Operand& operand : operands) {

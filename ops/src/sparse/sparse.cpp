@@ -3,13 +3,14 @@
 #include <keyway/ops.h>
 #include <keyway/sparse.h>
 
+#include "builtin/register.h"
+
 namespace keyway {
 
 SparseImpl::SparseImpl(Tensor places, Tensor values, ListRef<int64_t> size)
     : TensorImpl(kKind, size, values.dtype(), values.device(), Layout::Sparse),
       places_(std::move(places)),
-      values_(std::move(values)),
-      size_(size) {
+      values_(std::move(values)) {
   if (places_.dtype() != DType::Int64 || places_.dim() != 1 || places_.sizes() != values_.sizes() ||
       places_.device() != values_.device()) {
     fail(ErrorCode::InvalidArgument, "A sparse tensor cannot have the places ", describe(places_), " and the values ",
@@ -24,11 +25,10 @@ const SparseImpl& SparseImpl::of(const Tensor& tensor) {
   return *sparse;
 }
 
-Ref<TensorImpl> SparseImpl::alias() const { return make_ref<SparseImpl>(places_, values_, size_); }
+Ref<TensorImpl> SparseImpl::alias() const { return make_ref<SparseImpl>(places_, values_, sizes()); }
 
 void SparseImpl::share_fields(const TensorImpl& other) {
   const auto& source = static_cast<const SparseImpl&>(other);
-  size_ = source.size_;
   places_ = source.places_;
   values_ = source.values_;
 }
@@ -42,10 +42,8 @@ Tensor to_dense(const Tensor& self) { return call_unboxed<"core::to_dense">(self
 Tensor sparse_values(const Tensor& sparse) { return call_unboxed<"core::sparse_values">(sparse); }
 
 Tensor sparse_indices(const Tensor& sparse) {
-  const Tensor places = SparseImpl::of(sparse).places();
-  const int64_t count = places.numel();
-  const Tensor host = Tensor::allocate({.sizes = {count}, .strides = {1}}, DType::Int64);
-  copy_values(host, places);
+  const Tensor host = detail::contiguous_on(Device(), SparseImpl::of(sparse).places(), DType::Int64);
+  const int64_t count = host.numel();
   const Dims strides = contiguous_strides(sparse.sizes());
   std::vector<int64_t> indices;
   for (size_t dim = 0; dim < strides.size(); ++dim) {

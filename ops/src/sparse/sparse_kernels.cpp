@@ -12,12 +12,7 @@
 namespace keyway {
 namespace {
 
-Tensor contiguous_on(Device device, const Tensor& tensor, DType dtype) {
-  Tensor copy =
-      Tensor::allocate({.sizes = tensor.sizes(), .strides = contiguous_strides(tensor.sizes())}, dtype, device);
-  copy_values(copy, tensor);
-  return copy;
-}
+using detail::contiguous_on;
 
 Tensor values_of(const Tensor& sparse) { return SparseImpl::of(sparse).values(); }
 
@@ -33,7 +28,6 @@ struct Entries {
   }
   Tensor value_tensor() const { return detail::host_tensor(values.data(), places.size(), dtype, {std::ssize(places)}); }
   Tensor on(Device device, ListRef<int64_t> size) const {
-    backend_for(device, Layout::Sparse);
     return Tensor(make_ref<SparseImpl>(contiguous_on(device, tensor<int64_t>(places), DType::Int64),
                                        contiguous_on(device, value_tensor(), dtype), size));
   }

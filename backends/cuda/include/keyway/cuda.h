@@ -28,10 +28,7 @@ inline Stream current_stream(int device_index) {
 class [[nodiscard]] StreamGuard {
  public:
   StreamGuard(int device_index, Stream stream)
-      : exchange_(reinterpret_cast<Exchange>(  // NOLINT(performance-no-int-to-ptr)
-            find_op("cuda::stream_setter")
-                .typed<int64_t(int64_t, int64_t)>()
-                .redispatch_unboxed(kCPU, device_index, to_handle(stream)))),
+      : exchange_(checked_exchange(device_index, stream)),
         index_(device_index),
         previous_(exchange_(device_index, stream)) {}
   StreamGuard(const StreamGuard&) = delete;
@@ -41,6 +38,11 @@ class [[nodiscard]] StreamGuard {
  private:
   // A plain function, so that the guard can end after the plugin was unloaded.
   using Exchange = Stream (*)(int, Stream) noexcept;
+
+  static Exchange checked_exchange(int device_index, Stream stream) {
+    static const auto kOp = find_op("cuda::stream_setter").typed<int64_t(int64_t, int64_t)>();
+    return std::bit_cast<Exchange>(kOp.redispatch_unboxed(kCPU, device_index, to_handle(stream)));
+  }
 
   Exchange exchange_;
   int index_;

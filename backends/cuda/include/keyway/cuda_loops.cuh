@@ -83,7 +83,7 @@ struct DenseMap {
       WithConstants<F, I...> bound{function, {}, 0};
       for (size_t i = 0; i < sizeof...(I); ++i) {
         if (plan.on_host[i + 1]) {
-          find_converter(kDTypeOf<T>, plan.dtypes[i + 1])(&bound.constants[i], 0, plan.data[i + 1], 0, 1);
+          read_host_constant(plan, i + 1, kDTypeOf<T>, &bound.constants[i]);
         } else {
           bound.array = i;
         }

@@ -55,6 +55,11 @@ struct ElementAccess {
 using AnyElement = ElementAccess<bool, uint8_t, uint16_t, uint32_t, uint64_t, int8_t, int16_t, int32_t, int64_t, Half,
                                  BFloat16, float, double, Complex<float>, Complex<double>>;
 
+// Stores operand `k`, a Scalar or a 0-d CPU tensor, as `dtype`.
+inline void read_host_constant(const LoopPlan& plan, size_t k, DType dtype, void* to) {
+  find_converter(dtype, plan.dtypes[k])(to, 0, plan.data[k], 0, 1);
+}
+
 // One launch covers this many dimensions, which keeps its parameters small. The host loops over any more.
 inline constexpr size_t kLaunchRank = 8;
 
@@ -78,7 +83,7 @@ struct LaunchPlan {
     for (size_t k = 0; k < N; ++k) {
       dtypes[k] = plan.dtypes[k];
       data[k] = plan.on_host[k] ? nullptr : plan.data[k];
-      if (plan.on_host[k]) find_converter(wanted[k], dtypes[k])(constants[k], 0, plan.data[k], 0, 1);
+      if (plan.on_host[k]) read_host_constant(plan, k, wanted[k], constants[k]);
     }
   }
 

@@ -211,8 +211,7 @@ std::vector<Tensor> grad(const Tensor& y, ListRef<Tensor> inputs, const Tensor& 
     if (!sum.defined()) fail(ErrorCode::InvalidArgument, "grad: y was not computed from input ", gradients.size(), ".");
     // A copy, since it may be dy, another input's gradient or an expanded view.
     const Tensor own = copy_(allocate_like(sum, sum.dtype(), sum.device()), sum);
-    const std::vector<std::string> names = names_of(inputs[gradients.size()]);
-    gradients.push_back(std::ranges::count(names, "*") == std::ssize(names) ? own : with_names(own, names));
+    gradients.push_back(with_names(own, names_of(inputs[gradients.size()])));
   }
   return gradients;
 }

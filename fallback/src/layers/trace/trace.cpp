@@ -117,6 +117,10 @@ int64_t Trace::dropped() const {
   return record_->dropped;
 }
 
+std::string Trace::summary() const { return detail::summary_of(*record_); }
+
+std::string Trace::chrome_json() const { return detail::chrome_json_of(*this); }
+
 void detail::register_trace(Library& library) {
   library.fallback(library.layer("Trace", {.above = {"Named", "Autograd", "Verify"}}), trace_call);
 }

@@ -26,4 +26,11 @@ struct Trace::Record {
   std::map<std::pair<std::string, size_t>, Total> totals;  // by operator and the backend's index
 };
 
+namespace detail {
+
+// trace_text.cpp
+std::string summary_of(const Trace::Record& record);
+std::string chrome_json_of(const Trace& trace);
+
+}  // namespace detail
 }  // namespace keyway

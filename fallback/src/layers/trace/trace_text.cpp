@@ -25,10 +25,10 @@ std::string microseconds(int64_t nanoseconds) {
 
 }  // namespace
 
-std::string Trace::summary() const {
-  const std::lock_guard lock(record_->mutex);
-  std::vector<std::pair<std::pair<std::string, size_t>, Record::Total>> rows(record_->totals.begin(),
-                                                                             record_->totals.end());
+std::string detail::summary_of(const Trace::Record& record) {
+  const std::lock_guard lock(record.mutex);
+  std::vector<std::pair<std::pair<std::string, size_t>, Trace::Record::Total>> rows(record.totals.begin(),
+                                                                                    record.totals.end());
   std::ranges::sort(rows, std::greater(), [](const auto& row) { return row.second.self_ns; });
   int width = 8;
   for (const auto& [key, total] : rows) width = std::max(width, static_cast<int>(key.first.size()));
@@ -44,10 +44,11 @@ std::string Trace::summary() const {
   return text;
 }
 
-std::string Trace::chrome_json() const {
-  std::string json = concat(R"({"displayTimeUnit":"ns","otherData":{"dropped":)", dropped(), R"(},"traceEvents":[)");
+std::string detail::chrome_json_of(const Trace& trace) {
+  std::string json =
+      concat(R"({"displayTimeUnit":"ns","otherData":{"dropped":)", trace.dropped(), R"(},"traceEvents":[)");
   const char* separator = "\n";
-  for (const TraceEvent& event : events()) {
+  for (const TraceEvent& event : trace.events()) {
     json +=
         concat(std::exchange(separator, ",\n"), R"({"ph":"X","name":)", json_string(event.op), R"(,"cat":)",
                json_string(event.backend.name()), R"(,"pid":)", getpid(), R"(,"tid":)", event.thread, R"(,"ts":)",
