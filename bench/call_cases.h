@@ -52,11 +52,11 @@ template <class Side>
 void add_call_cases() {
   using Tensor = typename Side::Tensor;
   using K = typename Side::Kernels;
-  const auto count = [](const char* name, Tensor a, Tensor b, int64_t k = 1) {
+  const auto count = [](const char* name, const Tensor& a, const Tensor& b, int64_t k = 1) {
     return [op = Side::template typed<decltype(K::count)>(name), a, b, k]() KEYWAY_INLINED { return op(a, b, k); };
   };
   const auto count_on = [=](const char* name, Place place) { return count(name, Side::on(place), Side::on(place)); };
-  const auto write = [](Tensor out, Place place) {
+  const auto write = [](const Tensor& out, Place place) {
     return [op = Side::template typed<decltype(K::write)>("bench::write"), out, x = Side::on(place)]()
                KEYWAY_INLINED { return op(out, x, 2.0), 0; };
   };
@@ -66,7 +66,9 @@ void add_call_cases() {
       return op(out, q, k, mask, int64_t{8}, 0.5, int64_t{16}, true, std::string_view("auto"), 1.5), 0;
     };
   };
-  const auto through_fallback = [](auto call) { return [on = Side::include_fallback(), call] { return call(); }; };
+  const auto through_fallback = [](const auto& call) {
+    return [on = Side::include_fallback(), call] { return call(); };
+  };
   const auto cpu = [] { return Side::on(Place::Cpu); };
 
   add("unboxed", 1, [=] { return count_on("bench::count", Place::Cpu); });

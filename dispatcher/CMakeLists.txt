@@ -5,7 +5,7 @@ keyway_add_part(dispatcher
     src/c_api/c_calls.cpp src/c_api/c_errors.cpp src/c_api/c_library.cpp src/c_api/c_values.cpp
     src/call/arguments.cpp src/call/boxed_call.cpp src/call/conversions.cpp src/call/explain.cpp
     src/call/general_path.cpp src/call/marks.cpp src/call/operator_handle.cpp src/call/overloads.cpp
-    src/call/thread_state.cpp
+    src/call/refusal.cpp src/call/thread_state.cpp
     src/plugin/plugin.cpp src/plugin/shared_object.cpp
     src/registry/catalog.cpp src/registry/entry.cpp src/registry/errors.cpp src/registry/kernel_record.cpp
     src/registry/library.cpp src/registry/lookup.cpp src/registry/name_index.cpp src/registry/registry.cpp

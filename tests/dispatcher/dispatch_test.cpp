@@ -212,3 +212,18 @@ TEST_CASE("an unboxed redispatch refuses an undefined tensor by name") {
   KEYWAY_REFUSES(op.redispatch_unboxed(kw::kCPU, Tensor(), std::nullopt), InvalidArgument, "'x'", "undefined");
   KEYWAY_REFUSES(op.redispatch_unboxed(kw::kCPU, on("cpu"), Tensor()), InvalidArgument, "'y'", "undefined");
 }
+
+TEST_CASE("a Refusal spares the versions of its own call and of no other") {
+  kw::Library lib("test");
+  lib.def("d::write(Tensor! a, Tensor inner, int depth) -> ()", [](const Tensor&, const Tensor& inner, int64_t depth) {
+    if (depth == 0) throw kw::Refusal(kw::find_op("d::write"), kw::ErrorCode::InvalidArgument, "refused");
+    kw::call("d::write", {inner, inner, depth - 1});
+  });
+  const Tensor outer = on("cpu");
+  const Tensor inner = on("cpu");
+  KEYWAY_REFUSES((kw::call_unboxed<"d::write", void>(outer, inner, int64_t{0})), InvalidArgument, "refused");
+  CHECK(outer.storage()->version() == 0);
+  KEYWAY_REFUSES((kw::call_unboxed<"d::write", void>(outer, inner, int64_t{1})), InvalidArgument, "refused");
+  CHECK(outer.storage()->version() == 1);
+  CHECK(inner.storage()->version() == 0);
+}

@@ -218,3 +218,11 @@ TEST_CASE("a gradient is summed in its argument's dtype where that is wider") {
   const Tensor scale = kw::requires_grad(kw::tensor<float>({1}, {}));
   CHECK(values_of(kw::grad(kw::mul(ones, scale), {scale}, ones)[0]) == Doubles{100'000});
 }
+
+TEST_CASE("a write that Autograd refuses leaves the gradient usable") {
+  load_cpu();
+  const Tensor x = kw::requires_grad(kw::tensor<float>({3}));
+  const Tensor y = kw::mul(x, x);
+  KEYWAY_REFUSES(kw::copy_(x, counting({1})), InvalidArgument, "requires a gradient");
+  CHECK(values_of(kw::grad(y, {x})[0]) == Doubles{6});
+}

@@ -38,7 +38,7 @@ int64_t race(int rounds, const std::vector<std::function<bool()>>& tasks) {
 // A task that calls something that comes and goes. A turn is right if `attempt` is true, or is refused because
 // something is not there just now. A turn repeats until one call in the whole race has been answered, so a race in
 // which every call is refused fails.
-std::function<bool()> unless_absent(std::function<bool()> attempt) {
+std::function<bool()> unless_absent(const std::function<bool()>& attempt) {
   return [attempt, answered = false, deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60)]() mutable {
     do {
       try {
@@ -150,12 +150,13 @@ TEST_CASE("a call by name sees all of a library's overloads or none") {
     kw::Library lib("defining");
     lib.together([&] {
       lib.def("coming::g.before(Any x) -> int", [](const IValue&) { return int64_t{1}; });
+      for (int i = 0; i < 100; ++i) lib.def(kw::concat("coming::between", i, "() -> ()"));
       lib.def("coming::g.exact(int x) -> int", [](int64_t) { return int64_t{2}; });
       lib.def("coming::g.after(float x) -> int", [](double) { return int64_t{3}; });
     });
     return true;
   };
-  CHECK(race(5000, {defining, unless_absent([] { return kw::call("coming::g", {5})[0] == IValue(2); })}) == 0);
+  CHECK(race(500, {defining, unless_absent([] { return kw::call("coming::g", {5})[0] == IValue(2); })}) == 0);
 }
 
 TEST_CASE("no write goes uncounted when a second thread joins one that has written alone") {

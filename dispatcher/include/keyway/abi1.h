@@ -12,6 +12,7 @@ namespace keyway::detail {
 // every parameter fits in a register.
 using BoxedFunction = void (*)(void* context, const OperatorHandle& op, TensorTypeSet below, const IValue* args,
                                IValue* results);
+using PlainFunction = void (*)(const OperatorHandle& op, TensorTypeSet below, Args args, Results results);
 
 // What a dispatch table points at. It is never freed, and these fields never change.
 struct DirectKernel {
@@ -20,7 +21,7 @@ struct DirectKernel {
   void (*function)() = nullptr;
   // Always null, which sends ABI 1's boxed calls to the library.
   BoxedFunction self_checking = nullptr;
-  void (*plain)(const OperatorHandle& op, TensorTypeSet below, Args args, Results results) = nullptr;
+  PlainFunction plain = nullptr;
 };
 
 // One operator's kernels, by id. It is never freed.
@@ -38,8 +39,8 @@ struct DispatchTable {
 // What an ABI 1 plugin registers. All null is a fallthrough.
 struct Kernel {
   BoxedFunction boxed = nullptr;
-  decltype(DirectKernel::plain) plain = nullptr;  // ignored
-  void (*unboxed)() = nullptr;                    // a Signature::Function, which tells the kernel that no id is below
+  PlainFunction plain = nullptr;  // ignored
+  void (*unboxed)() = nullptr;    // a Signature::Function, which tells the kernel that no id is below
   void* context = nullptr;
   void (*destroy)(void* context) = nullptr;
   const SignatureInfo* signature = nullptr;

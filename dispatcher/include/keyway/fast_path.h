@@ -1,9 +1,10 @@
-// The fast path, which serves every call whose arguments are all on one device. It is written once, for any way of
-// holding the arguments: TypedCall compiles it into unboxed callers, and the library's BoxedCall serves boxed ones.
-// What it cannot serve, errors included, it hands untouched to the general path.
+// The fast path, which serves the usual calls: those whose arguments have one backend and are all on one device. It is
+// written once, for any way of holding the arguments: TypedCall compiles it into unboxed callers, and the library's
+// BoxedCall serves boxed ones. What it cannot serve, errors included, it hands untouched to the general path.
 #pragma once
 
 #include <keyway/kernel_visit.h>
+#include <keyway/refusal.h>
 
 #include <bit>
 #include <optional>
@@ -70,23 +71,6 @@ struct CountWrite {
   }
 };
 
-// Counts a call's writes when its kernel ends, whether that returns or throws. If they were counted at the start,
-// whatever the kernel saved with its version would look unchanged after the kernel had written to it.
-template <class Call>
-class WriteScope {
- public:
-  [[gnu::always_inline]] WriteScope(const Call& call, bool writes) : call_(call), writes_(writes) {}
-  WriteScope(const WriteScope&) = delete;
-  WriteScope& operator=(const WriteScope&) = delete;
-  [[gnu::always_inline]] ~WriteScope() {  // NOLINT(bugprone-exception-escape): CountWrite rules out Tensor's errors
-    if (writes_) call_.count_writes();
-  }
-
- private:
-  const Call& call_;
-  bool writes_;
-};
-
 // The id whose kernel runs, and the ids that it may redispatch to.
 struct Step {
   TensorTypeId id;
@@ -96,11 +80,29 @@ struct Step {
 // The step to the highest of `candidates`, which are some of `ids`.
 KEYWAY_API Step highest_step(TensorTypeSet candidates, TensorTypeSet ids) noexcept;
 
+// Runs a kernel, and for a call then counts its writes, whether the kernel returns or throws. If they were counted at
+// the start, whatever the kernel saved with its version would look unchanged after the kernel had written to it.
 template <Hop Kind, class Call>
 [[gnu::always_inline]] inline auto run_counting_writes(const CallTable& table, const CallableKernel& kernel,
                                                        TensorTypeSet below, const Call& call) {
-  const WriteScope<Call> written(call, Kind == Hop::Call && table.writes);
-  return call.run(kernel, below);
+  if constexpr (Kind == Hop::Redispatch) {
+    return call.run(kernel, below);
+  } else {
+    struct Counter {
+      // NOLINTNEXTLINE(bugprone-exception-escape): CountWrite rules out Tensor's errors
+      [[gnu::always_inline]] ~Counter() {
+        if (writes) call.count_writes();
+      }
+      const Call& call;
+      bool writes;
+    } counter{call, table.writes};
+    try {
+      return call.run(kernel, below);
+    } catch (Refusal& refusal) {
+      if (refusal.take(table)) counter.writes = false;
+      throw;
+    }
+  }
 }
 
 // Each use of run_fast is compiled twice. The lean form hands over to the full one rather than call anything but the

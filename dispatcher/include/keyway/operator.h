@@ -43,7 +43,7 @@ class KEYWAY_API OperatorHandle {
     return TypedHandle<Function>(*table_);
   }
 
-  // Trailing arguments with defaults may be left out. A failed call changes neither `args` nor `results`.
+  // Trailing arguments with defaults may be left out. A failed call leaves the same values in `args` and `results`.
   void call_boxed(Args args, Results results) const {
     if (!is_whole(args, results)) [[unlikely]]
       return call_generally(args, results);

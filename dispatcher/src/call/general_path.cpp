@@ -25,8 +25,8 @@ bool try_kernel(const Entry& entry, Hop hop, KernelKey key, Step step, const Box
   const Slot& slot = key.index() == kComposite.index() ? entry.composite : entry.kernels[key.index()];
   const Visit visit = choose(entry, slot, key, call.boxed());
   if (visit.is_empty()) return false;
-  const WriteScope written(call, hop == Hop::Call);
-  call.run(visit.kernel(), step.below);
+  hop == Hop::Call ? run_counting_writes<Hop::Call>(entry, visit.kernel(), step.below, call)
+                   : call.run(visit.kernel(), step.below);
   return true;
 }
 

@@ -41,9 +41,11 @@ class Given {
     for (size_t i = 0; i < to.size(); ++i) {
       const Argument& argument = schema.arguments[i];
       const IValue* value = find(argument, i);
-      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): cost_for has seen the default
-      to[i] =
-          value != nullptr ? detail::convert_to(argument.type, *value) : detail::Boxes::borrow(*argument.default_value);
+      if (value != nullptr) {
+        to[i] = detail::convert_to(argument.type, *value);
+      } else if (argument.default_value) {
+        to[i] = detail::Boxes::borrow(*argument.default_value);
+      }
     }
   }
 

@@ -64,8 +64,8 @@ class KEYWAY_API Storage final : public Counted {
   int64_t bytes() const { return bytes_; }
   Device device() const { return device_; }
 
-  // Increases by one with each call whose schema marks a tensor on this storage `(a!)`, when the call's kernel returns
-  // or throws. Any threads may increase it at once.
+  // A call increases it by one for each tensor on this storage that the schema marks `(a!)`, when the call's kernel
+  // returns or throws. Any threads may increase it at once.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   [[gnu::always_inline]] void bump_version() noexcept {
     if (!bump_as_sole_writer()) [[unlikely]]

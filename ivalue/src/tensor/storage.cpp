@@ -1,6 +1,7 @@
 #include <keyway/storage.h>
 #include <sys/mman.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -112,7 +113,10 @@ void Storage::bump_atomically() noexcept {
       // After the fence, either the sole writer sees kStopping or this thread sees that it is adding.
       writer_.store(kStopping);
       detail::heavy_fence();
-      while (adding_.load(std::memory_order_acquire)) std::this_thread::yield();
+      // The wait is bounded because a child of fork has no such thread, which may have been copied while it was adding.
+      const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+      while (adding_.load(std::memory_order_acquire) && std::chrono::steady_clock::now() < deadline)
+        std::this_thread::yield();
       writer_.store(writer = kShared);
     }
   }

@@ -20,9 +20,10 @@ bool check_call(const OperatorHandle& op, Args args) {
   const std::vector<Argument>& declared = op.schema().arguments;
   const auto first = std::ranges::find_if(args, carries);
   if (first != args.end() && std::ranges::any_of(declared, &Type::writes, &Argument::type)) {
-    fail(ErrorCode::InvalidArgument, op.name(), " writes to a tensor, so it cannot take argument '",
-         declared[static_cast<size_t>(first - args.begin())].name,
-         "', which requires a gradient.\nUse the functional form, or detach() the argument.");
+    throw Refusal(op, ErrorCode::InvalidArgument,
+                  concat(op.name(), " writes to a tensor, so it cannot take argument '",
+                         declared[static_cast<size_t>(first - args.begin())].name,
+                         "', which requires a gradient.\nUse the functional form, or detach() the argument."));
   }
   return first != args.end();
 }

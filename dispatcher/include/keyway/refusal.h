@@ -1,0 +1,29 @@
+// An error with which a kernel says that its call has written nothing.
+#pragma once
+
+#include <keyway/abi1.h>
+
+#include <string_view>
+#include <utility>
+
+namespace keyway {
+
+// When a kernel throws, the versions of the tensors that its operator writes increase, since it may have changed some.
+// A layer or a kernel that has written nothing can throw this instead, and they stay as they were. Any call further out
+// treats it as an ordinary Error.
+class KEYWAY_API Refusal : public Error {
+ public:
+  // `op` is the operator whose kernel throws it.
+  Refusal(const OperatorHandle& op, ErrorCode code, std::string_view message);
+  Refusal(const Refusal&) = default;
+  Refusal& operator=(const Refusal&) = default;
+  ~Refusal() override;
+
+  // For the first call that it passes through: whether that is the one it refuses.
+  bool take(const detail::DispatchTable& table) noexcept { return std::exchange(refused_, nullptr) == &table; }
+
+ private:
+  const detail::DispatchTable* refused_;
+};
+
+}  // namespace keyway
