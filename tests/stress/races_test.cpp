@@ -142,7 +142,13 @@ TEST_CASE("no call skips a layer while its operator comes and goes") {
   const Tensor x = on("cpu");
   x.impl().attach(layer);
   const auto call = unless_absent([&] { return kw::call_unboxed<"coming::f", int64_t>(x) == 2; });
-  CHECK(race(20'000, {call, [] { return kw::Library("defining").def("coming::f(Tensor x) -> int"), true; }}) == 0);
+  const auto defining = [] {
+    kw::Library lib("defining");
+    lib.def("coming::f(Tensor x) -> int");
+    std::this_thread::yield();
+    return true;
+  };
+  CHECK(race(20'000, {call, defining}) == 0);
 }
 
 TEST_CASE("a call by name sees all of a library's overloads or none") {
@@ -154,6 +160,7 @@ TEST_CASE("a call by name sees all of a library's overloads or none") {
       lib.def("coming::g.exact(int x) -> int", [](int64_t) { return int64_t{2}; });
       lib.def("coming::g.after(float x) -> int", [](double) { return int64_t{3}; });
     });
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
     return true;
   };
   CHECK(race(500, {defining, unless_absent([] { return kw::call("coming::g", {5})[0] == IValue(2); })}) == 0);
