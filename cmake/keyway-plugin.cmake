@@ -9,8 +9,11 @@ function(keyway_add_plugin name)
                                            CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON CUDA_STANDARD 20)
   # With a fused multiply-add, an element's bits would depend on which loop computed it. And nvcc only warns about a
   # host function called from device code, then leaves the kernel empty.
+  target_compile_definitions(${name} PRIVATE KEYWAY_NO_FUSED_MULTIPLY_ADD)
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>
                                          "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--Werror=all-warnings>")
+  # These change no value. They let the compiler vectorize an element function that branches or takes a square root.
+  target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
 endfunction()
 
 # CMake learned nvcc's flag for C++20 in 3.25.2.

@@ -47,7 +47,7 @@ keyway_add_tests(ops_tests
 add_library(kernel_tests OBJECT backends/copy_test.cpp backends/equal_test.cpp backends/pow_test.cpp
                                 backends/gradient_test.cpp backends/sparse_test.cpp)
 target_link_libraries(kernel_tests PRIVATE test_support)
-keyway_add_tests(cpu_tests backends/cpu_test.cpp)
+keyway_add_tests(cpu_tests backends/cpu_loops_test.cpp backends/cpu_test.cpp)
 target_link_libraries(cpu_tests PRIVATE kernel_tests)
 keyway_add_tests(npu_tests PREFIX fallback. fallback/fallback_target.cpp)
 target_link_libraries(npu_tests PRIVATE kernel_tests)

@@ -1,4 +1,4 @@
-// The CPU plugin: square, pow and equal on the best instruction set that the processor has, and on oneTBB's threads.
+// The CPU plugin: the built-in arithmetic on the best instruction set that the processor has, and on oneTBB's threads.
 #include <keyway/core_kernels.h>
 #include <keyway/loops.h>
 #include <keyway/plugin.h>
@@ -8,13 +8,14 @@
 #include <cstdlib>
 
 #include "arithmetic.h"
+#include "sum.h"
 #include "threads.h"
 #include "vector_kernels.h"
 
 namespace keyway::cpu {
 namespace {
 
-constinit std::atomic<const VectorKernels*> chosen_kernels{nullptr};
+constinit std::atomic<const VectorKernels*> chosen{nullptr};
 
 // For loops that memory bounds.
 int64_t streaming_grain(DType dtype) { return (int64_t{1} << 20) / element_size(dtype); }
@@ -31,24 +32,32 @@ bool equal_pairs(const void* /*context*/, void* const* arrays, int64_t count) {
 }
 
 struct Loops {
-  static const VectorKernels& kernels() { return *chosen_kernels.load(std::memory_order_relaxed); }
-
   static void square(const TensorSpec& spec, const Tensor& self, const Tensor& out) {
-    const DType dtype = compute_type(spec.dtype());
-    map_blocks({.run = kernels().square[static_cast<size_t>(dtype)],
+    const BlockFunction own = chosen_kernels().square[static_cast<size_t>(spec.dtype())];
+    const DType dtype = own != nullptr && self.dtype() == spec.dtype() ? spec.dtype() : compute_type(spec.dtype());
+    map_blocks({.run = chosen_kernels().square[static_cast<size_t>(dtype)],
                 .dtypes = {dtype, dtype},
-                .grain = streaming_grain(dtype),
-                .converters = kernels().converters},
+                .grain = streaming_grain(dtype)},
                spec.dtype(), {out, self});
   }
 
+  // Returns false, having done nothing, unless the exponent has a kernel of its own.
+  static bool scalar_pow(const TensorSpec& spec, Operand base, const Scalar& exponent, const Tensor& out) {
+    const DType dtype = base.dtype() == spec.dtype() ? spec.dtype() : compute_type(spec.dtype());
+    const BlockFunction run = chosen_kernels().scalar_power(dtype, exponent.to<double>());
+    if (run == nullptr) return false;
+    map_blocks({.run = run, .context = &exponent, .dtypes = {dtype, dtype}, .grain = streaming_grain(dtype) / 2},
+               spec.dtype(), {out, base});
+    return true;
+  }
+
   static void pow(const TensorSpec& spec, Operand base, Operand exponent, const Tensor& out) {
+    if (exponent.scalar() != nullptr && scalar_pow(spec, base, *exponent.scalar(), out)) return;
     const auto [dtype, exponent_dtype] = pow_types(spec.dtype(), base, exponent);
     if (dtype != exponent_dtype) return map_elements<uint64_t, int64_t>(spec, out, elements::Pow(), base, exponent);
-    map_blocks({.run = kernels().pow[static_cast<size_t>(dtype)],
+    map_blocks({.run = chosen_kernels().pow[static_cast<size_t>(dtype)],
                 .dtypes = {dtype, dtype, dtype},
-                .grain = pow_grain(dtype),
-                .converters = kernels().converters},
+                .grain = pow_grain(dtype)},
                spec.dtype(), {out, base, exponent});
   }
 
@@ -57,15 +66,12 @@ struct Loops {
     const BlockFunction run =
         visit_equal_types(types, []<class A, class B>(std::type_identity<A>, std::type_identity<B>) -> BlockFunction {
           if constexpr (std::same_as<A, B>) {
-            return kernels().equal[static_cast<size_t>(kDTypeOf<A>)];
+            return chosen_kernels().equal[static_cast<size_t>(kDTypeOf<A>)];
           } else {
             return equal_pairs<A, B>;
           }
         });
-    return all_blocks({.run = run,
-                       .dtypes = {types.first, types.second},
-                       .grain = streaming_grain(types.second),
-                       .converters = kernels().converters},
+    return all_blocks({.run = run, .dtypes = {types.first, types.second}, .grain = streaming_grain(types.second)},
                       {first, second});
   }
 };
@@ -91,9 +97,12 @@ std::vector<std::string> instruction_sets() {
 void register_all(Library& library) {
   const InstructionSet set = wanted_instruction_set();
   set_thread_count(wanted_threads());
-  chosen_kernels = set.kernels;
+  chosen = set.kernels;
   library.hook(start_threads, stop_threads);
+  library.hook([]() noexcept { detail::use_vectors(chosen_kernels().level, chosen_kernels().converter); },
+               []() noexcept { detail::use_vectors(detail::VectorLevel::Baseline, nullptr); });
   impl_core_kernels<Loops>(library, kCPU);
+  register_sum(library);
   register_arithmetic(library);
 
   library.def("cpu::instruction_set() -> str", [name = set.name] { return std::string(name); });
@@ -102,6 +111,9 @@ void register_all(Library& library) {
 }
 
 }  // namespace
+
+const VectorKernels& chosen_kernels() { return *chosen.load(std::memory_order_relaxed); }
+
 }  // namespace keyway::cpu
 
 KEYWAY_PLUGIN(cpu, library) { keyway::cpu::register_all(library); }

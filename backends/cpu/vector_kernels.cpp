@@ -1,5 +1,4 @@
-// Highway compiles this file once for each instruction set, each into a namespace of its own. Plain loops in it are
-// left to the compiler's vectorizer.
+// square, pow and equal for each instruction set. Plain loops here are left to the compiler's vectorizer.
 #include "vector_kernels.h"
 
 #include <keyway/elements.h>
@@ -9,11 +8,10 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "vector_kernels.cpp"
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
-#define HWY_COMPILE_ALL_ATTAINABLE
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "lanes.h"
 #include "pow/vector_pow.h"
 #include "pow/vector_pow_avx512.h"
 
@@ -21,15 +19,27 @@ HWY_BEFORE_NAMESPACE();
 namespace keyway::cpu::HWY_NAMESPACE {
 namespace {
 
-// The portable path may have no fused multiply-add, so it uses the C library's pow.
-constexpr bool kPortable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
+constexpr bool kPortable = !KEYWAY_VECTORS;
 
 template <class T>
 bool square_block(const void* /*context*/, void* const* arrays, int64_t count) {
   auto* out = static_cast<T*>(arrays[0]);
   const auto* in = static_cast<const T*>(arrays[1]);
+#pragma GCC unroll 2
   for (int64_t i = 0; i < count; ++i) out[i] = elements::Square()(in[i]);
   return true;
+}
+
+struct SquareLanes {
+  template <class V>
+  HWY_INLINE V operator()(V x) const {
+    return hn::Mul(x, x);
+  }
+};
+
+template <ShortFloat T>
+bool square_short_floats(const void* /*context*/, void* const* arrays, int64_t count) {
+  return map_lanes<T>(arrays, count, SquareLanes());
 }
 
 // Square and multiply, on a group of lanes at once, for as many bits as the group's longest exponent has.
@@ -101,51 +111,22 @@ bool equal_block(const void* /*context*/, void* const* arrays, int64_t count) {
   return equal_arrays(static_cast<const T*>(arrays[0]), static_cast<const T*>(arrays[1]), count);
 }
 
-// Between float and a 16-bit float. Highway's bfloat16 truncates, so that one is left to cast().
-template <class To, class From>
-void convert_floats(void* to, int64_t to_stride, const void* from, int64_t from_stride, int64_t count) {
-  int64_t done = 0;
-  if (to_stride == sizeof(To) && from_stride == sizeof(From)) {
-    const hn::ScalableTag<float> floats;
-    const hn::Rebind<hwy::float16_t, decltype(floats)> halves;
-    constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(floats));
-    if constexpr (std::same_as<From, Half>) {
-      for (; done + kLanes <= count; done += kLanes) {
-        hn::StoreU(hn::PromoteTo(floats, hn::LoadU(halves, static_cast<const hwy::float16_t*>(from) + done)), floats,
-                   static_cast<float*>(to) + done);
-      }
-    } else if constexpr (std::same_as<To, Half>) {
-      for (; done + kLanes <= count; done += kLanes) {
-        hn::StoreU(hn::DemoteTo(halves, hn::LoadU(floats, static_cast<const float*>(from) + done)), halves,
-                   static_cast<hwy::float16_t*>(to) + done);
-      }
-    } else {
-      for (; done < count; ++done) static_cast<To*>(to)[done] = cast<To>(static_cast<const From*>(from)[done]);
-    }
-  }
-  if (done == count) return;
-  find_converter(kDTypeOf<To>, kDTypeOf<From>)(static_cast<To*>(to) + done, to_stride,
-                                               static_cast<const From*>(from) + done, from_stride, count - done);
-}
-
-Converter find_vector_converter(DType to, DType from) {
-  if constexpr (!kPortable) {
-    if (to == DType::Float32 && from == DType::Float16) return convert_floats<float, Half>;
-    if (to == DType::Float32 && from == DType::BFloat16) return convert_floats<float, BFloat16>;
-    if (to == DType::Float16 && from == DType::Float32) return convert_floats<Half, float>;
-    if (to == DType::BFloat16 && from == DType::Float32) return convert_floats<BFloat16, float>;
-  }
-  return find_converter(to, from);
-}
-
 constexpr VectorKernels make_kernels() {
-  VectorKernels kernels{.converters = find_vector_converter};
+  using detail::VectorLevel;
+  VectorKernels kernels{.level = HWY_TARGET == HWY_AVX3
+                                     ? VectorLevel::Avx512
+                                     : (HWY_TARGET == HWY_AVX2 ? VectorLevel::Avx2 : VectorLevel::Baseline),
+                        .converter = find_vector_converter,
+                        .scalar_power = find_scalar_power,
+                        .folder = find_folder};
   for (size_t index = 0; index < kDTypeCount; ++index) {
     visit_dtype(static_cast<DType>(index), [&]<class T>(std::type_identity<T>) {
       kernels.equal[index] = equal_block<T>;
       if constexpr (!ShortFloat<T>) {
         kernels.square[index] = square_block<T>;
         kernels.pow[index] = pow_block<T>;
+      } else if constexpr (!kPortable) {
+        kernels.square[index] = square_short_floats<T>;
       }
     });
   }

@@ -78,6 +78,19 @@ TEST_CASE("small work starts no thread and nor does a cap of one") {
   capped.unload();
 }
 
+TEST_CASE("a sum has the same bits on one thread as on all") {
+  load_cpu();
+  const Tensor x = kw::pow(kw::add(counting({3001, 700}), 1), -0.3);
+  const auto sums = [&] {
+    return std::vector{values_of(kw::sum_to_size(x, {700})), values_of(kw::sum_to_size(x, {3001, 1})),
+                       values_of(kw::sum_to_size(x, {}))};
+  };
+  const auto threaded = sums();
+  const kw::Plugin capped = reload_with("KEYWAY_NUM_THREADS", "1");
+  CHECK((sums() == threaded));
+  capped.unload();
+}
+
 TEST_CASE("parallel_for covers its range once and passes exceptions on") {
   load_cpu();
   std::vector<int> visits(100'000);
@@ -154,6 +167,16 @@ TEST_CASE("a power that the dtype holds is exact on the CPU") {
       }
       for (int exponent = -149; exponent < 128; ++exponent) add(2, exponent, std::ldexp(1, exponent));
       CHECK((values_of(kw::pow(target.make(bases, dtype), target.make(exponents, dtype))) == powers));
+
+      for (const double exponent : {3.0, 4.0, 7.0, 0.5, -1.0, -2.0, -5.0}) {
+        Doubles own_bases, own_powers;
+        for (size_t i = 0; i < bases.size(); ++i) {
+          if (exponents[i] == exponent) own_bases.push_back(bases[i]), own_powers.push_back(powers[i]);
+        }
+        CHECK((values_of(kw::pow(target.make(own_bases, dtype), exponent)) == own_powers));
+      }
+      CHECK(values_of(kw::pow(target.make<double>({0x1p-148, 0.25, 16, 0x1p126}, dtype), -0.5)) ==
+            Doubles{0x1p74, 2, 0.25, 0x1p-63});
     }
   });
 }

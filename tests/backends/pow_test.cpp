@@ -72,17 +72,21 @@ template <class T>
 void check_integers(const Target& target) {
   CAPTURE(kw::to_string(kw::kDTypeOf<T>));
   std::mt19937_64 random(2);
-  std::vector<T> bases, exponents, powers, squares, to_the_100;
+  std::vector<T> bases, exponents, powers, squares, cubes, to_the_100;
   for (int i = 0; i < 3001; ++i) {
     const T base = bases.emplace_back(static_cast<T>(i % 3 == 0 ? (random() % 7) - 3 : random()));
     const T exponent = exponents.emplace_back(static_cast<T>(i < 1000 ? random() % 70 : random()));
     powers.push_back(integer_power(base, exponent));
     squares.push_back(integer_power(base, T{2}));
+    cubes.push_back(integer_power(base, T{3}));
     to_the_100.push_back(integer_power(base, T{100}));
   }
   const Tensor x = target.make(bases);
   CHECK((values_of<T>(kw::pow(x, target.make(exponents))) == powers));
   CHECK((values_of<T>(kw::square(x)) == squares));
+  CHECK((values_of<T>(kw::pow(x, 0)) == std::vector<T>(bases.size(), 1)));
+  CHECK((values_of<T>(kw::pow(x, 1)) == bases));
+  CHECK((values_of<T>(kw::pow(x, 3)) == cubes));
   CHECK((values_of<T>(kw::pow(x, 100)) == to_the_100));
 }
 
@@ -138,6 +142,43 @@ TEST_CASE("floating pow is within its bound over the whole range") {
       for (const double y : {3.0, -4.0, 0.5, 1.75})
         check_powers(kw::pow(target.make(x, format.dtype), y), x, {y}, format, target.pow_ulps);
       check_powers(kw::square(target.make(x, format.dtype)), x, {2}, format, 0.5005);
+    }
+  });
+}
+
+TEST_CASE("a Scalar exponent keeps the bound for bases of every size and either sign") {
+  for_each_target([](const Target& target) {
+    std::mt19937 random(5);
+    for (const Format& format : kFormats) {
+      const double lowest = format.least - format.digits + 1;
+      for (const double y : {0.0, 1.0, -1.0, -2.0, 3.0, -3.0, 4.0, 7.0, 15.0, 16.0, -16.0, 17.0, 0.5, -0.5}) {
+        // Any size; near 1; and those whose powers are near overflow, or subnormal.
+        Doubles x;
+        const double root = std::abs(y) < 1 ? 1 : y;
+        for (const auto& [low, high] : {std::pair(lowest, format.greatest + 0.99),
+                                        {0.0, 2.0},
+                                        {(format.greatest + 0.9) / root, (format.greatest + 1.1) / root},
+                                        {(lowest - 2) / root, (format.least + 3) / root}}) {
+          for (const double power : uniform(random, 1001, std::min(low, high), std::max(low, high)))
+            x.push_back(std::exp2(power) * (random() % 2 == 0 ? 1 : -1));
+        }
+        x.insert(x.begin() + 100, {0.0, -0.0, kInf, -kInf, NAN, std::exp2(lowest), -std::exp2(lowest)});
+        x = rounded(x, format.dtype);
+        check_powers(kw::pow(target.make(x, format.dtype), y), x, {y}, format, target.pow_ulps);
+      }
+    }
+  });
+}
+
+TEST_CASE("signed bases and zeros keep the bound and their signs in long arrays") {
+  for_each_target([](const Target& target) {
+    std::mt19937 random(6);
+    for (const Format& format : kFormats) {
+      Doubles x = rounded(uniform(random, 4099, -3, 3), format.dtype);
+      for (size_t i = 0; i < x.size(); i += 7) x[i] = i % 2 == 0 ? 0.0 : -0.0;
+      Doubles y = uniform(random, x.size(), -9, 9);
+      for (double& each : y) each = std::round(each) / 2;
+      check_powers(kw::pow(target.make(x, format.dtype), target.make(y, format.dtype)), x, y, format, target.pow_ulps);
     }
   });
 }

@@ -2,8 +2,10 @@
 // gathered into small blocks for it, and large work is spread by parallel_for.
 #pragma once
 
+#include <keyway/array_loop.h>
 #include <keyway/loop_plan.h>
 #include <keyway/parallel.h>
+#include <keyway/short_float_loop.h>
 
 #include <cstdint>
 #include <utility>
@@ -33,14 +35,24 @@ KEYWAY_API bool all_blocks(const BlockKernel& kernel, ListRef<Operand> operands)
 
 namespace detail {
 
-template <class F, class Out, class... In>
-bool map_arrays(const void* function, void* const* arrays, int64_t count) {
-  [&]<size_t... I>(std::index_sequence<I...>) {
-    [f = *static_cast<const F*>(function), count](Out* out, const In*... in) {
-      for (int64_t i = 0; i < count; ++i) out[i] = f(in[i]...);
-    }(static_cast<Out*>(arrays[0]), static_cast<const In*>(arrays[I + 1])...);
-  }(std::index_sequence_for<In...>{});
-  return true;
+// The CPU plugin says which instructions loops may use, and gives converters that use them. Those may be null for any
+// pair of dtypes. Until it does, loops use only what the compiler assumes.
+KEYWAY_API void use_vectors(VectorLevel level, Converter (*converters)(DType to, DType from)) noexcept;
+KEYWAY_API VectorLevel vector_level() noexcept;
+
+// Runs a function of floats straight on arrays of Short, if the result and every tensor have that dtype.
+// Returns false, having done nothing, if it cannot.
+template <class Short, class F, class... Inputs>
+bool map_short_floats(const TensorSpec& spec, const Tensor& out, const F& function, const Inputs&... inputs) {
+  using Loop = ShortFloatLoop<F, Short, std::conditional_t<std::same_as<Inputs, Scalar>, float, Short>...>;
+  constexpr DType kShort = kDTypeOf<Short>;
+  if (spec.dtype() != kShort || !((std::same_as<Inputs, Scalar> || Operand(inputs).dtype() == kShort) && ...))
+    return false;
+  const BlockKernel kernel{.run = Loop::for_level(vector_level()),
+                           .context = static_cast<const void*>(&function),
+                           .dtypes = {kShort, (std::same_as<Inputs, Scalar> ? DType::Float32 : kShort)...}};
+  if (kernel.run != nullptr) map_blocks(kernel, kShort, {out, inputs...});
+  return kernel.run != nullptr;
 }
 
 }  // namespace detail
@@ -51,7 +63,12 @@ void map_elements(const TensorSpec& spec, const Tensor& out, F function, const I
   static_assert(sizeof...(In) == sizeof...(Inputs) && sizeof...(In) < kMaxOperands,
                 "Give one type for each of up to 7 inputs.");
   using Out = decltype(function(In{}...));
-  const BlockKernel kernel{.run = detail::map_arrays<F, Out, In...>,
+  if constexpr (std::same_as<Out, float> && (std::same_as<In, float> && ...)) {
+    if (detail::map_short_floats<Half>(spec, out, function, inputs...) ||
+        detail::map_short_floats<BFloat16>(spec, out, function, inputs...))
+      return;
+  }
+  const BlockKernel kernel{.run = detail::ArrayLoop<F, Out, In...>::for_level(detail::vector_level()),
                            .context = static_cast<const void*>(&function),
                            .dtypes = {kDTypeOf<Out>, kDTypeOf<In>...}};
   map_blocks(kernel, spec.dtype(), {out, inputs...});

@@ -81,6 +81,11 @@ constexpr DType compute_type(DType dtype) {
   return dtype == DType::Float16 || dtype == DType::BFloat16 ? DType::Float32 : dtype;
 }
 
+// The dtype of a sum: int64 for bool and the integers other than uint64, else `dtype`.
+constexpr DType sum_type(DType dtype) {
+  return kind_of(dtype) < DTypeKind::Floating && dtype != DType::UInt64 ? DType::Int64 : dtype;
+}
+
 namespace meta {
 
 KEYWAY_API TensorSpec pow(const Tensor& self, const Tensor& exponent);

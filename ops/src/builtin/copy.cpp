@@ -3,22 +3,11 @@
 #include <keyway/ops.h>
 #include <keyway/overlap.h>
 
-#include <cstring>
-
 #include "builtin/register.h"
+#include "loops/tiled_loop.h"
 
 namespace keyway::detail {
 namespace {
-
-void copy_on_host(const Tensor& self, const Tensor& src) {
-  const auto size = static_cast<size_t>(element_size(self.dtype()));
-  const auto run = [](const void* element_bytes, void* const* arrays, int64_t count) {
-    std::memcpy(arrays[0], arrays[1], static_cast<size_t>(count) * *static_cast<const size_t*>(element_bytes));
-    return true;
-  };
-  map_blocks({.run = run, .context = &size, .dtypes = {self.dtype(), self.dtype()}, .grain = 262144}, self.dtype(),
-             {self, src});
-}
 
 // A CPU copy of the whole range that it spans, with its strides.
 Tensor snapshot(const Tensor& tensor) {
@@ -31,7 +20,7 @@ Tensor snapshot(const Tensor& tensor) {
 // Run by run, so that what lies between the elements of `self` is not touched.
 void upload(const Tensor& self, const Tensor& src) {
   const Tensor staged = allocate_like(self, self.dtype(), Device());
-  copy_on_host(staged, src);
+  copy_tiled(staged, src);
   const LoopPlan plan({self});
   const int64_t size = element_size(self.dtype());
   const int64_t run = plan.strides[0][0] == size ? plan.sizes[0] : 1;
@@ -71,7 +60,7 @@ Tensor generic::copy_(const Tensor& self, const Tensor& src) {
     return self;
   }
   const Tensor host = overlap || !src.device().is_cpu() ? snapshot(src) : src;
-  self.device().is_cpu() ? copy_on_host(self, host) : upload(self, host);
+  self.device().is_cpu() ? copy_tiled(self, host) : upload(self, host);
   return self;
 }
 

@@ -1,6 +1,8 @@
 // sum_to_size, as a tree of the backend's additions. The tree depends on the shape alone, so every backend, layout and
-// thread count gives the same bits.
+// thread count gives the same bits. docs/operators.md describes it, and the CPU plugin's kernel follows it too.
 #include <keyway/ops.h>
+
+#include <bit>
 
 #include "builtin/register.h"
 
@@ -16,9 +18,13 @@ Tensor slice(const Tensor& tensor, size_t dim, int64_t begin, int64_t length) {
 
 Tensor halve(const Tensor& tensor, size_t dim) {
   const int64_t size = tensor.sizes()[dim];
-  Tensor sums = add(slice(tensor, dim, 0, size / 2), slice(tensor, dim, size / 2, size / 2));
-  const Tensor first = slice(sums, dim, 0, 1);
-  if (size % 2 != 0) copy_values(first, add(first, slice(tensor, dim, size - 1, 1)));
+  const auto half = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)) / 2);
+  const int64_t pairs = size - half;
+  Tensor paired = add(slice(tensor, dim, 0, pairs), slice(tensor, dim, half, pairs));
+  if (pairs == half) return paired;
+  Tensor sums = allocate_like(slice(tensor, dim, 0, half), tensor.dtype(), tensor.device());
+  copy_values(slice(sums, dim, 0, pairs), paired);
+  copy_values(slice(sums, dim, pairs, half - pairs), slice(tensor, dim, pairs, half - pairs));
   return sums;
 }
 
@@ -27,8 +33,7 @@ Tensor halve(const Tensor& tensor, size_t dim) {
 Tensor generic::sum_to_size(const Tensor& self, ListRef<int64_t> size) {
   if (!broadcasts_to(size, self.sizes()))
     fail(ErrorCode::ShapeMismatch, "sum_to_size: the shape ", size, " does not broadcast to ", self.sizes(), ".");
-  const bool counts = kind_of(self.dtype()) < DTypeKind::Floating && self.dtype() != DType::UInt64;
-  Tensor result = keyway::empty(size, TensorOptions(counts ? DType::Int64 : self.dtype()).device(self.device()));
+  Tensor result = keyway::empty(size, TensorOptions(sum_type(self.dtype())).device(self.device()));
   if (self.numel() == 0) return keyway::fill_(result, 0);
   Tensor sums = keyway::to(self.alias(), compute_type(result.dtype()));
   const size_t added = self.sizes().size() - size.size();

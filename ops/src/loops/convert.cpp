@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 
 namespace keyway {
@@ -40,10 +41,23 @@ constexpr auto kConverters = [] {
   return table;
 }();
 
+constinit std::atomic<detail::VectorLevel> chosen_level{detail::VectorLevel::Baseline};
+constinit std::atomic<Converter (*)(DType, DType)> vector_converters{nullptr};
+
 }  // namespace
 
+void detail::use_vectors(VectorLevel level, Converter (*converters)(DType to, DType from)) noexcept {
+  chosen_level = level;
+  vector_converters = converters;
+}
+
+detail::VectorLevel detail::vector_level() noexcept { return chosen_level.load(std::memory_order_relaxed); }
+
 Converter find_converter(DType to, DType from) {
-  return kConverters.at(static_cast<size_t>(to)).at(static_cast<size_t>(from));
+  const Converter baseline = kConverters.at(static_cast<size_t>(to)).at(static_cast<size_t>(from));
+  const auto find_faster = vector_converters.load(std::memory_order_relaxed);
+  const Converter faster = find_faster != nullptr ? find_faster(to, from) : nullptr;
+  return faster != nullptr ? faster : baseline;
 }
 
 }  // namespace keyway

@@ -1,28 +1,36 @@
-// Cuts a LoopPlan into tiles, and gives each to a BlockKernel as plain arrays.
-#include <keyway/loops.h>
+#include "loops/tiled_loop.h"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <optional>
+#include <cstring>
 
-namespace keyway {
+#include "loops/transpose.h"
+
+namespace keyway::detail {
 namespace {
 
-// Of each operand's buffer, so that all of them stay in the first-level cache.
-constexpr int64_t kBufferBytes = 4096;
-// Of a tile that needs no buffer. Between tiles a thread looks whether another has ended the loop.
+// The bytes that a tile's buffers share, so that they stay in the first-level cache. A tile over an operand that runs
+// the other way has many rows, and needs more. No buffer has fewer than the last.
+constexpr int64_t kSharedBytes = 8192;
+constexpr int64_t kCrossedBytes = 16384;
+constexpr int64_t kLeastBytes = 4096;
+// The columns of a tile that needs no buffer. Between tiles a thread looks whether another has ended the loop.
 constexpr int64_t kLongRow = 16384;
-// A tile over an operand that runs the other way has about this many columns, so that both use whole cache lines.
-constexpr int64_t kCrossedColumns = 16;
+// A row of this many elements repays a call of the kernel to itself.
+constexpr int64_t kOwnCall = 64;
+// A tile has a multiple of this many elements where it can, so that kernels end on a whole vector.
+constexpr int64_t kVector = 32;
+constexpr int64_t kCacheLine = 64;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a / b) + (a % b != 0 ? 1 : 0); }
 
-// A tile is some columns (dimension 0) of some rows (dimension 1), at one index of the other dimensions.
+// A tile is some columns (dimension 0) of some rows (dimension 1), at one index of the other dimensions. The kernel
+// sees each operand either in place, or in a buffer that holds the tile's rows one after another.
 class TiledLoop {
  public:
-  // `result` is given if the first operand is an output.
-  TiledLoop(const BlockKernel& kernel, std::optional<DType> result, ListRef<Operand> operands)
+  // `copies` says that the kernel only copies its one input to its output.
+  TiledLoop(const BlockKernel& kernel, std::optional<DType> result, ListRef<Operand> operands, bool copies)
       : plan_(operands), kernel_(kernel), first_input_(result ? 1 : 0) {
     if (!plan_.device.is_cpu())
       fail(ErrorCode::DeviceMismatch, "A CPU loop cannot run over tensors on ", plan_.device, ".");
@@ -33,9 +41,10 @@ class TiledLoop {
     if (result) choose_output_converters(*result);
     for (size_t k = first_input_; k < plan_.operand_count; ++k) {
       converters_[k] = kernel.converters(kernel.dtypes[k], plan_.dtypes[k]);
-      plain_[k] = plan_.dtypes[k] == kernel.dtypes[k] && plan_.strides[0][k] == element_size(plan_.dtypes[k]);
+      in_place_[k] = plan_.dtypes[k] == kernel.dtypes[k] && is_array(k, 0);
     }
-    if (plan_.numel != 0) choose_tiles();
+    if (plan_.numel == 0) return;
+    choose_tiles(copies);
   }
 
   bool run() {
@@ -51,14 +60,21 @@ class TiledLoop {
   }
 
  private:
-  struct Tile {
+  using Places = std::array<std::byte*, kMaxOperands>;
+
+  // One operand's part of a tile.
+  struct Patch {
+    std::byte* corner;
     int64_t columns;
     int64_t rows;
-    std::array<std::byte*, kMaxOperands> corners;
+
+    bool operator==(const Patch&) const = default;
   };
-  struct alignas(64) Buffer {
-    std::byte bytes[kBufferBytes];
-  };
+
+  // Whether the operand's elements are next to each other along `dim`.
+  bool is_array(size_t k, size_t dim) const { return plan_.strides[dim][k] == element_size(plan_.dtypes[k]); }
+  // Whether each of its rows begins where the last one ends.
+  bool joins_rows(size_t k) const { return plan_.strides[1][k] == plan_.strides[0][k] * plan_.sizes[0]; }
 
   void choose_output_converters(DType result) {
     const DType computed = kernel_.dtypes[0];
@@ -66,11 +82,12 @@ class TiledLoop {
     stored_ = rounds ? result : computed;
     round_ = rounds ? kernel_.converters(result, computed) : nullptr;
     converters_[0] = kernel_.converters(plan_.dtypes[0], stored_);
-    plain_[0] = !rounds && plan_.dtypes[0] == computed && plan_.strides[0][0] == element_size(computed);
+    in_place_[0] = !rounds && plan_.dtypes[0] == computed && is_array(0, 0);
   }
 
-  // If an operand's memory runs along another dimension than the first's, makes that one the rows.
-  bool find_crossing() {
+  // If an operand's memory runs along another dimension than the first's, makes that one the rows, and returns how many
+  // of the operand's elements a cache line has. Otherwise 0.
+  int64_t find_crossing() {
     for (size_t k = 1; k < plan_.operand_count; ++k) {
       size_t best = 0;
       for (size_t dim = 1; dim < plan_.rank; ++dim) {
@@ -79,94 +96,158 @@ class TiledLoop {
       if (best == 0) continue;
       std::swap(plan_.sizes[1], plan_.sizes[best]);
       if (best != 1) std::swap_ranges(plan_.strides[1], plan_.strides[1] + plan_.operand_count, plan_.strides[best]);
-      return true;
+      return kCacheLine / element_size(plan_.dtypes[k]);
     }
-    return false;
+    return 0;
   }
 
-  void choose_tiles() {
+  // How many elements each buffer has room for. It sets buffer_bytes_.
+  int64_t share_buffers(int64_t bytes) {
     int64_t widest = round_ != nullptr ? element_size(stored_) : 1;
-    for (size_t k = 0; k < plan_.operand_count; ++k) widest = std::max(widest, element_size(kernel_.dtypes[k]));
-    const int64_t room = kBufferBytes / widest;
-    const bool all_plain = std::all_of(plain_.begin(), plain_.begin() + plan_.operand_count, std::identity());
-    if (all_plain && plan_.sizes[0] * widest >= kBufferBytes / 8) {
-      columns_ = std::min(plan_.sizes[0], kLongRow);
-      rows_ = 1;
-    } else {
-      columns_ = std::min(plan_.sizes[0], find_crossing() ? std::max(kCrossedColumns, room / plan_.sizes[1]) : room);
-      rows_ = std::min(plan_.sizes[1], room / columns_);
-    }
-    across_ = divide_up(plan_.sizes[0], columns_);
-    down_ = divide_up(plan_.sizes[1], rows_);
-  }
-
-  Tile locate(int64_t number) const {
-    const int64_t column = (number % across_) * columns_;
-    const int64_t row = (number / across_ % down_) * rows_;
-    Tile tile{std::min(columns_, plan_.sizes[0] - column), std::min(rows_, plan_.sizes[1] - row), {}};
+    int64_t buffers = 0;
     for (size_t k = 0; k < plan_.operand_count; ++k) {
-      tile.corners[k] = plan_.data[k] + (column * plan_.strides[0][k]) + (row * plan_.strides[1][k]);
+      if (in_place_[k]) continue;
+      ++buffers;
+      widest = std::max({widest, element_size(kernel_.dtypes[k]), element_size(plan_.dtypes[k])});
     }
-    int64_t rest = number / across_ / down_;
-    for (size_t dim = 2; rest != 0; rest /= plan_.sizes[dim++]) {
-      for (size_t k = 0; k < plan_.operand_count; ++k)
-        tile.corners[k] += (rest % plan_.sizes[dim]) * plan_.strides[dim][k];
-    }
-    return tile;
+    if (buffers == 0) return kLongRow;
+    buffer_bytes_ = std::max(bytes / buffers / kLeastBytes, int64_t{1}) * kLeastBytes;
+    return buffer_bytes_ / widest;
   }
 
-  // Calls `move(place, its stride, index in the buffer, its step, count)` for each line of the operand's tile.
+  void choose_tiles(bool copies) {
+    const int64_t width = plan_.sizes[0];
+    const int64_t crossed_rows = find_crossing();
+    const int64_t height = plan_.sizes[1];
+    skips_kernel_ = copies && width >= kOwnCall && (in_place_[0] || crossed_rows == 0);
+    // One call for a whole tile needs every operand's rows joined. Those of a broadcast row are, in a buffer that is
+    // filled once; to do that for anything else costs a copy, which only short rows repay.
+    bool needs_copy = false;
+    for (size_t k = 0; k < plan_.operand_count; ++k)
+      needs_copy = needs_copy || (in_place_[k] && !joins_rows(k) && plan_.strides[1][k] != 0);
+    const bool long_rows = width > (width % kVector == 0 ? 4 : 8) * kOwnCall;
+    by_rows_ = skips_kernel_ || (width >= kOwnCall && (needs_copy || crossed_rows != 0 || long_rows));
+    for (size_t k = 0; k < plan_.operand_count && !by_rows_ && height > 1; ++k)
+      in_place_[k] = in_place_[k] && joins_rows(k);
+
+    const int64_t room = skips_kernel_ && crossed_rows == 0
+                             ? kernel_.grain
+                             : share_buffers(crossed_rows != 0 ? kCrossedBytes : kSharedBytes);
+    const int64_t least_rows = by_rows_ ? std::clamp<int64_t>(crossed_rows, 1, height) : 1;
+    const int64_t most_columns = std::max(room / least_rows / kVector, int64_t{1}) * kVector;
+    columns_ =
+        width <= most_columns ? width : divide_up(divide_up(width, divide_up(width, most_columns)), kVector) * kVector;
+    rows_ = std::min(height, room / columns_);
+    const int64_t row_group = crossed_rows != 0 ? crossed_rows : kVector / std::min(columns_ & -columns_, kVector);
+    if (rows_ > row_group && rows_ < height) rows_ -= rows_ % row_group;
+    across_ = divide_up(width, columns_);
+    down_ = divide_up(height, rows_);
+  }
+
+  // The first element of each operand, at that index of the dimensions after the first two.
+  Places locate(int64_t index) const {
+    Places places{};
+    std::copy_n(plan_.data, plan_.operand_count, places.begin());
+    for (size_t dim = 2; index != 0; index /= plan_.sizes[dim++]) {
+      for (size_t k = 0; k < plan_.operand_count; ++k) places[k] += (index % plan_.sizes[dim]) * plan_.strides[dim][k];
+    }
+    return places;
+  }
+
+  // Calls `move(place, its stride, place in `other`, its stride, count)` for each line of a patch of operand `k`.
+  // The elements of a row of `other` are `size` bytes apart.
   template <class Move>
-  void for_each_line(const Tile& tile, size_t k, const Move& move) const {
+  void for_each_line(const Patch& patch, size_t k, Pitched other, int64_t size, const Move& move) const {
     const int64_t along = plan_.strides[0][k];
     const int64_t down = plan_.strides[1][k];
-    if (tile.rows == 1 || down == along * tile.columns)
-      return move(tile.corners[k], along, 0, 1, tile.rows * tile.columns);
-    if (down != 0 && down < along ? tile.rows >= 8 : tile.columns < 8 && tile.rows > tile.columns) {
-      for (int64_t i = 0; i < tile.columns; ++i) move(tile.corners[k] + (i * along), down, i, tile.columns, tile.rows);
+    if (patch.rows == 1 || (down == along * patch.columns && other.pitch == size * patch.columns))
+      return move(patch.corner, along, other.data, size, patch.rows * patch.columns);
+    if (down != 0 && down < along ? patch.rows >= 8 : patch.columns < 8 && patch.rows > patch.columns) {
+      for (int64_t i = 0; i < patch.columns; ++i)
+        move(patch.corner + (i * along), down, other.data + (i * size), other.pitch, patch.rows);
     } else {
-      for (int64_t i = 0; i < tile.rows; ++i)
-        move(tile.corners[k] + (i * down), along, i * tile.columns, 1, tile.columns);
+      for (int64_t i = 0; i < patch.rows; ++i)
+        move(patch.corner + (i * down), along, other.data + (i * other.pitch), size, patch.columns);
     }
   }
 
-  void gather(const Tile& tile, size_t k, Buffer& buffer) const {
-    const int64_t size = element_size(kernel_.dtypes[k]);
-    for_each_line(tile, k, [&](const std::byte* place, int64_t stride, int64_t index, int64_t step, int64_t count) {
-      converters_[k](buffer.bytes + (index * size), step * size, place, stride, count);
-    });
+  // Brings a patch of an input to `to`, in the kernel's dtype.
+  void gather(const Patch& patch, size_t k, Pitched to, std::byte* spare) const {
+    const int64_t size = skips_kernel_ ? plan_.strides[0][0] : element_size(kernel_.dtypes[k]);
+    const int64_t own_size = element_size(plan_.dtypes[k]);
+    if (!is_array(k, 1) || plan_.strides[0][k] <= own_size) {
+      return for_each_line(patch, k, to, size,
+                           [&](auto* place, int64_t stride, auto* line, int64_t step, int64_t count) {
+                             converters_[k](line, step, place, stride, count);
+                           });
+    }
+    const bool converts = plan_.dtypes[k] != kernel_.dtypes[k];
+    const Pitched turned = converts ? Pitched{spare, own_size * patch.columns} : to;
+    transpose(turned, {patch.corner, plan_.strides[0][k]}, patch.rows, patch.columns, own_size);
+    const int64_t lines = to.pitch == size * patch.columns ? 1 : patch.rows;
+    for (int64_t i = 0; converts && i < lines; ++i)
+      converters_[k](to.data + (i * to.pitch), size, spare + (i * turned.pitch), own_size,
+                     patch.columns * patch.rows / lines);
   }
 
-  void scatter(const Tile& tile, const Buffer& computed, Buffer& spare) const {
+  void scatter(const Patch& patch, std::byte* computed, std::byte* spare) const {
     const int64_t size = element_size(stored_);
-    if (round_ != nullptr)
-      round_(spare.bytes, size, computed.bytes, element_size(kernel_.dtypes[0]), tile.columns * tile.rows);
-    const Buffer& buffer = round_ != nullptr ? spare : computed;
-    for_each_line(tile, 0, [&](std::byte* place, int64_t stride, int64_t index, int64_t step, int64_t count) {
-      converters_[0](place, stride, buffer.bytes + (index * size), step * size, count);
-    });
+    if (round_ != nullptr) round_(spare, size, computed, element_size(kernel_.dtypes[0]), patch.columns * patch.rows);
+    for_each_line(patch, 0, {round_ != nullptr ? spare : computed, size * patch.columns}, size,
+                  [&](auto* place, int64_t stride, auto* line, int64_t step, int64_t count) {
+                    converters_[0](place, stride, line, step, count);
+                  });
+  }
+
+  // What one thread needs to run tiles.
+  struct Workspace {
+    alignas(kCacheLine) std::byte bytes[(kMaxOperands + 1) * kLeastBytes];
+    Places buffers;
+    std::byte* spare;
+    std::array<Patch, kMaxOperands> held;  // what each input's buffer has, so that a repeated patch is gathered once
+  };
+  static_assert(2 * kCrossedBytes <= sizeof Workspace::bytes);
+
+  void run_tile(const Places& corners, int64_t columns, int64_t rows, Workspace& space) {
+    if (skips_kernel_) return gather({corners[1], columns, rows}, 1, {corners[0], plan_.strides[1][0]}, space.spare);
+    std::array<void*, kMaxOperands> arrays;
+    std::array<int64_t, kMaxOperands> pitches;
+    for (size_t k = 0; k < plan_.operand_count; ++k) {
+      arrays[k] = in_place_[k] ? corners[k] : space.buffers[k];
+      pitches[k] = in_place_[k] ? plan_.strides[1][k] : columns * element_size(kernel_.dtypes[k]);
+      const Patch patch{corners[k], columns, rows};
+      if (in_place_[k] || k < first_input_ || space.held[k] == patch) continue;
+      gather(patch, k, {space.buffers[k], pitches[k]}, space.spare);
+      space.held[k] = patch;
+    }
+    for (int64_t row = 0; row < (by_rows_ ? rows : 1); ++row) {
+      for (size_t k = 0; row != 0 && k < plan_.operand_count; ++k)
+        arrays[k] = static_cast<std::byte*>(arrays[k]) + pitches[k];
+      if (!kernel_.run(kernel_.context, arrays.data(), by_rows_ ? columns : columns * rows))
+        stopped_.store(true, std::memory_order_relaxed);
+    }
+    if (first_input_ == 1 && !in_place_[0]) scatter({corners[0], columns, rows}, space.buffers[0], space.spare);
   }
 
   void run_tiles(int64_t begin, int64_t end) {
-    std::array<Buffer, kMaxOperands + 1> buffers;
-    std::array<Tile, kMaxOperands> held;  // what each input's buffer has, so that a repeated tile is gathered once
-    for (size_t k = 0; k < plan_.operand_count; ++k) held[k].rows = 0;
-    std::array<void*, kMaxOperands> arrays{};
+    Workspace space;
+    space.spare = space.bytes;
+    for (size_t k = 0; k < plan_.operand_count; ++k) {
+      space.held[k] = {};
+      space.buffers[k] = in_place_[k] ? nullptr : std::exchange(space.spare, space.spare + buffer_bytes_);
+    }
+    int64_t column = begin % across_ * columns_;
+    int64_t row = begin / across_ % down_ * rows_;
+    int64_t outer = begin / across_ / down_;
+    Places origins = locate(outer);
     for (int64_t number = begin; number < end && !stopped_.load(std::memory_order_relaxed); ++number) {
-      const Tile tile = locate(number);
-      for (size_t k = 0; k < plan_.operand_count; ++k) {
-        const bool in_place =
-            plain_[k] && (tile.rows == 1 || plan_.strides[1][k] == plan_.strides[0][k] * tile.columns);
-        arrays[k] = in_place ? tile.corners[k] : buffers[k].bytes;
-        if (in_place || k < first_input_) continue;
-        if (held[k].rows == tile.rows && held[k].columns == tile.columns && held[k].corners[k] == tile.corners[k])
-          continue;
-        gather(tile, k, buffers[k]);
-        held[k] = tile;
-      }
-      if (!kernel_.run(kernel_.context, arrays.data(), tile.columns * tile.rows))
-        stopped_.store(true, std::memory_order_relaxed);
-      if (first_input_ == 1 && arrays[0] == buffers[0].bytes) scatter(tile, buffers[0], buffers.back());
+      if (column >= plan_.sizes[0]) column = 0, row += rows_;
+      if (row >= plan_.sizes[1]) row = 0, origins = locate(++outer);
+      Places corners;
+      for (size_t k = 0; k < plan_.operand_count; ++k)
+        corners[k] = origins[k] + (column * plan_.strides[0][k]) + (row * plan_.strides[1][k]);
+      run_tile(corners, std::min(columns_, plan_.sizes[0] - column), std::min(rows_, plan_.sizes[1] - row), space);
+      column += columns_;
     }
   }
 
@@ -174,58 +255,40 @@ class TiledLoop {
   const BlockKernel& kernel_;
   size_t first_input_;
   std::array<Converter, kMaxOperands> converters_{};
-  std::array<bool, kMaxOperands> plain_{};  // each row is already the array that the kernel wants
+  std::array<bool, kMaxOperands> in_place_{};
   Converter round_ = nullptr;   // to the result's dtype, where that is neither the kernel's nor the output's
   DType stored_ = DType::Bool;  // what the output is converted from
-  int64_t columns_ = 0;
+  bool by_rows_ = false;        // the kernel is called for each row of a tile, not once for all of it
+  bool skips_kernel_ = false;   // the input is gathered straight into the output
+  int64_t buffer_bytes_ = 0;
+  int64_t columns_ = 0;  // of a whole tile
   int64_t rows_ = 0;
-  int64_t across_ = 0;
+  int64_t across_ = 0;  // how many tiles there are along each of those two dimensions
   int64_t down_ = 0;
   std::atomic<bool> stopped_{false};
 };
 
-// Small contiguous operands of the kernel's own dtypes need no plan. A single value among them is spread over a buffer.
-[[gnu::always_inline]] inline std::optional<bool> run_unplanned(const BlockKernel& kernel, size_t first_input,
-                                                                ListRef<Operand> operands) {
-  constexpr int64_t kSpreadBytes = 256;
-  const Tensor* first = operands.empty() || operands.size() > kMaxOperands ? nullptr : operands[0].tensor();
-  if (first == nullptr || first->numel() >= 2 * kernel.grain || first->numel() == 0) return std::nullopt;
-  const int64_t count = first->numel();
-  std::array<void*, kMaxOperands> arrays;
-  alignas(64) std::byte spread[kMaxOperands][kSpreadBytes];
-  for (size_t k = 0; k < operands.size(); ++k) {
-    const Tensor* tensor = operands[k].tensor();
-    const DType dtype = kernel.dtypes[k];
-    if (!operands[k].device().is_cpu()) return std::nullopt;
-    if (tensor != nullptr && tensor->is_contiguous() && tensor->dtype() == dtype &&
-        (k == 0 || tensor->sizes() == first->sizes())) {
-      arrays[k] = tensor->raw_data();
-    } else if (k >= first_input && operands[k].sizes().empty() && count * element_size(dtype) <= kSpreadBytes) {
-      arrays[k] = spread[k];
-      kernel.converters(dtype, operands[k].dtype())(spread[k], element_size(dtype), operands[k].data(), 0, count);
-    } else {
-      return std::nullopt;
-    }
-  }
-  return kernel.run(kernel.context, arrays.data(), count);
-}
-
-[[gnu::noinline]] bool run_tiled(const BlockKernel& kernel, std::optional<DType> result, ListRef<Operand> operands) {
-  return TiledLoop(kernel, result, operands).run();
-}
-
 }  // namespace
 
-[[gnu::flatten]] void map_blocks(const BlockKernel& kernel, DType result, ListRef<Operand> operands) {
-  if (!operands.empty() && operands[0].tensor() == nullptr)
-    fail(ErrorCode::InvalidArgument, "A loop's output cannot be a Scalar.");
-  if (result != kernel.dtypes[0] || !run_unplanned(kernel, 1, operands).has_value())
-    run_tiled(kernel, result, operands);
+bool run_tiled(const BlockKernel& kernel, std::optional<DType> result, ListRef<Operand> operands) {
+  return TiledLoop(kernel, result, operands, false).run();
 }
 
-[[gnu::flatten]] bool all_blocks(const BlockKernel& kernel, ListRef<Operand> operands) {
-  const std::optional<bool> answer = run_unplanned(kernel, 0, operands);
-  return answer.has_value() ? *answer : run_tiled(kernel, std::nullopt, operands);
+void copy_tiled(const Tensor& to, Operand from) {
+  const int64_t size = element_size(to.dtype());
+  const auto copy = [](const void* element_bytes, void* const* arrays, int64_t count) {
+    std::memcpy(arrays[0], arrays[1], static_cast<size_t>(count * *static_cast<const int64_t*>(element_bytes)));
+    return true;
+  };
+  const BlockKernel kernel{.run = copy, .context = &size, .dtypes = {to.dtype(), to.dtype()}, .grain = 262144};
+  // Small arrays need no plan.
+  const bool single = from.sizes().empty();
+  if (to.is_contiguous() && to.numel() != 0 && to.numel() < 2 * kernel.grain &&
+      (single || (from.tensor()->is_contiguous() && from.sizes() == to.sizes()))) {
+    return find_converter(to.dtype(), from.dtype())(to.raw_data(), size, from.data(),
+                                                    single ? 0 : element_size(from.dtype()), to.numel());
+  }
+  TiledLoop(kernel, to.dtype(), {to, from}, true).run();
 }
 
-}  // namespace keyway
+}  // namespace keyway::detail

@@ -1,0 +1,117 @@
+// Loading and storing a vector of elements, which may be computed in a wider type than they are stored in.
+//
+// Highway includes this once for each instruction set, which is what the guard allows.
+#if defined(KEYWAY_LANES_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEYWAY_LANES_H
+#undef KEYWAY_LANES_H
+#else
+#define KEYWAY_LANES_H
+#endif
+
+#include <hwy/highway.h>
+#include <keyway/elements.h>
+
+#include <algorithm>
+#include <cstring>
+
+// The portable set may have no fused multiply-add, and Highway's 16-bit floats are wrong there. It has plain loops.
+#undef KEYWAY_VECTORS
+#define KEYWAY_VECTORS (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
+
+HWY_BEFORE_NAMESPACE();
+namespace keyway::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// What each instruction set's files give to its VectorKernels, which describes them.
+Converter find_vector_converter(DType to, DType from);
+BlockFunction find_scalar_power(DType dtype, double exponent);
+Folder find_folder(DType dtype);
+
+using Words = hn::ScalableTag<uint32_t>;
+
+// The nearest bfloat16 to each float, in the upper half of its lane. Highway's own conversion would truncate.
+template <class V>
+HWY_INLINE hn::Vec<Words> round_to_bfloat16(V value) {
+  const auto bits = hn::BitCast(Words(), value);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
+  const auto rounded = hn::Add(hn::Add(bits, hn::Set(Words(), 0x7fff)), odd);
+  return hn::IfThenElse(hn::RebindMask(Words(), hn::Eq(value, value)), rounded,
+                        hn::Or(bits, hn::Set(Words(), 0x400000)));
+}
+
+template <class Stored, class T = Compute<Stored>>
+struct Lanes {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr auto kCount = static_cast<int64_t>(hn::MaxLanes(D()));
+
+  static HWY_INLINE V load(const Stored* from) {
+    if constexpr (std::same_as<Stored, T>) {
+      return hn::LoadU(D(), from);
+    } else if constexpr (std::same_as<Stored, Half>) {
+      return hn::PromoteTo(D(),
+                           hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(from)));
+    } else if constexpr (std::same_as<Stored, BFloat16>) {
+      const auto bits = hn::LoadU(hn::Rebind<uint16_t, D>(), &from->bits);
+      return hn::BitCast(D(), hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
+    } else {
+      return hn::PromoteTo(D(), hn::LoadU(hn::Rebind<Stored, D>(), from));
+    }
+  }
+
+  // Rounds as cast() does.
+  static HWY_INLINE void store(V value, Stored* to) {
+    if constexpr (std::same_as<Stored, Half>) {
+      const hn::Rebind<hwy::float16_t, D> halves;
+      hn::StoreU(hn::DemoteTo(halves, value), halves, reinterpret_cast<hwy::float16_t*>(to));
+    } else if constexpr (std::same_as<Stored, BFloat16>) {
+      const hn::Rebind<uint16_t, D> shorts;
+      const auto low_halves = hn::BitCast(hn::RebindToSigned<D>(), hn::ShiftRight<16>(round_to_bfloat16(value)));
+      hn::StoreU(hn::DemoteTo(shorts, low_halves), shorts, &to->bits);
+    } else {
+      hn::StoreU(value, D(), to);
+    }
+  }
+
+  // `count` is less than kCount. The other lanes are zero.
+  static HWY_INLINE V load_few(const Stored* from, int64_t count) {
+    Stored padded[kCount] = {};
+    std::memcpy(padded, from, static_cast<size_t>(count) * sizeof(Stored));
+    return load(padded);
+  }
+  static HWY_INLINE void store_few(V value, Stored* to, int64_t count) {
+    Stored padded[kCount];
+    store(value, padded);
+    std::memcpy(to, padded, static_cast<size_t>(count) * sizeof(Stored));
+  }
+};
+
+// A BlockKernel's loop for `out = function(in)`, where that takes and returns a vector.
+template <class Stored, class Function>
+HWY_INLINE bool map_lanes(void* const* arrays, int64_t count, const Function function) {
+  using L = Lanes<Stored>;
+  auto* out = static_cast<Stored*>(arrays[0]);
+  const auto* in = static_cast<const Stored*>(arrays[1]);
+  int64_t i = 0;
+  if constexpr (std::same_as<Stored, BFloat16>) {
+    // The even elements and the odd ones each make a vector of floats, with no shuffle.
+    const hn::ScalableTag<uint16_t> shorts;
+    const auto upper = hn::Set(Words(), 0xffff0000);
+    for (; i + (2 * L::kCount) <= count; i += 2 * L::kCount) {
+      const auto pairs = hn::BitCast(Words(), hn::LoadU(shorts, &in[i].bits));
+      const auto even = round_to_bfloat16(function(hn::BitCast(typename L::D(), hn::ShiftLeft<16>(pairs))));
+      const auto odd = round_to_bfloat16(function(hn::BitCast(typename L::D(), hn::And(pairs, upper))));
+      hn::StoreU(hn::BitCast(shorts, hn::Or(hn::ShiftRight<16>(even), hn::And(odd, upper))), shorts, &out[i].bits);
+    }
+  }
+#pragma GCC unroll 2
+  for (; i + L::kCount <= count; i += L::kCount) L::store(function(L::load(in + i)), out + i);
+  if (i < count) L::store_few(function(L::load_few(in + i, count - i)), out + i, count - i);
+  return true;
+}
+
+}  // namespace keyway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

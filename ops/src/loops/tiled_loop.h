@@ -1,0 +1,16 @@
+// The loop for any operands. It cuts a LoopPlan into tiles, and gives each to a BlockKernel as plain arrays.
+#pragma once
+
+#include <keyway/loops.h>
+
+#include <optional>
+
+namespace keyway::detail {
+
+// `result` is given if the first operand is an output. Returns whether the kernel returned true for every block.
+bool run_tiled(const BlockKernel& kernel, std::optional<DType> result, ListRef<Operand> operands);
+
+// Broadcasts `from` and converts it, for CPU tensors that do not overlap.
+void copy_tiled(const Tensor& to, Operand from);
+
+}  // namespace keyway::detail
