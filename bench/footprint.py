@@ -20,6 +20,37 @@ int64_t count(const at::Tensor& a, const at::Tensor& b, int64_t k) { return a.nu
 TORCH_LIBRARY(demo, lib) { lib.def("count(Tensor a, Tensor b, int k) -> int", count); }
 """
 
+# One function for every real dtype, in all three forms. PyTorch's has only the functional form.
+KEYWAY_ELEMENTWISE = """#include <keyway/elementwise.h>
+#include <keyway/plugin.h>
+struct Function {
+  static constexpr std::string_view kSchema = "demo::f(Tensor a, Tensor b) -> Tensor";
+  template <class T> requires (std::is_arithmetic_v<T> && !std::same_as<T, bool>)
+  T operator()(T a, T b) const { return a * b + a; }
+};
+KEYWAY_PLUGIN(demo, lib) { keyway::def_elementwise<Function>(lib); }
+"""
+PYTORCH_ELEMENTWISE = """#include <ATen/Dispatch.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/native/cpu/Loops.h>
+#include <torch/library.h>
+at::Tensor f(const at::Tensor& a, const at::Tensor& b) {
+  at::Tensor out;
+  auto loop = at::TensorIterator::binary_op(out, a, b);
+  AT_DISPATCH_ALL_TYPES_AND2(at::kHalf, at::kBFloat16, loop.dtype(), "f", [&] {
+    at::native::cpu_kernel(loop, [](scalar_t x, scalar_t y) -> scalar_t { return x * y + x; });
+  });
+  return loop.output();
+}
+TORCH_LIBRARY(demo, lib) { lib.def("f(Tensor a, Tensor b) -> Tensor", f); }
+"""
+SOURCES = {
+    ("keyway", "compile"): KEYWAY_PLUGIN,
+    ("pytorch", "compile"): PYTORCH_PLUGIN,
+    ("keyway", "compile_elementwise"): KEYWAY_ELEMENTWISE,
+    ("pytorch", "compile_elementwise"): PYTORCH_ELEMENTWISE,
+}
+
 
 def milliseconds(command: Sequence[str | Path], source: str = "") -> float:
     start = time.perf_counter()
@@ -35,7 +66,7 @@ def stripped_mebibytes(libraries: Sequence[Path]) -> float:
 
 
 def measure(side: str, case: str, build: Path, peers: Path) -> float:
-    """`side` is keyway or pytorch; `case` is compile, size or start."""
+    """`side` is keyway or pytorch; `case` is size, start or one of the SOURCES."""
     ours = side == "keyway"
     if case == "size":
         theirs = [peers / "lib/libtorch_cpu.so", peers / "lib/libc10.so"]
@@ -44,4 +75,4 @@ def measure(side: str, case: str, build: Path, peers: Path) -> float:
         return min(milliseconds([build / f"bin/bench_{side}", "--benchmark_list_tests"]) for _ in range(3))
     includes = [f"-I{folder}" for folder in (ROOT.glob("*/include") if ours else [peers / "include"])]
     command = ["c++", "-std=c++20", "-O2", "-fPIC", *includes, "-c", "-x", "c++", "-", "-o", os.devnull]
-    return milliseconds(command, KEYWAY_PLUGIN if ours else PYTORCH_PLUGIN)
+    return milliseconds(command, SOURCES[side, case])

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "call_cases.h"
+#include "matrix.h"
 
 namespace kw = keyway;
 using kw::Tensor;
@@ -12,6 +13,8 @@ using kw::Tensor;
 namespace {
 
 struct Side {
+  using Tensor = kw::Tensor;
+
   static Tensor make(const std::vector<double>& values, const char* dtype) {
     return kw::call("core::to", {kw::tensor<double>(values), dtype})[0].to<Tensor>();
   }
@@ -22,6 +25,16 @@ struct Side {
   static Tensor square_out(const Tensor& x, const Tensor& out) { return kw::square_out(x, out); }
   static Tensor pow(const Tensor& x, const Tensor& y) { return kw::pow(x, y); }
   static Tensor pow_out(const Tensor& x, const Tensor& y, const Tensor& out) { return kw::pow_out(x, y, out); }
+  static Tensor pow_out(const Tensor& x, const kw::Scalar& y, const Tensor& out) { return kw::pow_out(x, y, out); }
+  static void add_out(const Tensor& x, const Tensor& y, const Tensor& out) {
+    kw::call_unboxed<"core::add.Tensor_out">(x, y, out);
+  }
+  static void mul_out(const Tensor& x, const Tensor& y, const Tensor& out) {
+    kw::call_unboxed<"core::mul.Tensor_out">(x, y, out);
+  }
+  static void copy_(const Tensor& to, const Tensor& from) { kw::copy_(to, from); }
+  static void fill_(const Tensor& x, int64_t value) { kw::fill_(x, value); }
+  static void sum_to_size(const Tensor& x, kw::ListRef<int64_t> size) { kw::sum_to_size(x, size); }
   static bool equal(const Tensor& x, const Tensor& y) { return kw::equal(x, y); }
 };
 
@@ -37,6 +50,7 @@ Tensor gradient_of_chain(int64_t length) {
 
 int main(int argc, char** argv) try {
   for (const kw::Error& failure : kw::load_default_plugins()) kw::fail(failure.code(), failure.what());
+  if (argc == 2 && argv[1] == std::string_view("--matrix")) return bench::Matrix<Side>().run();
   bench::add_kernel_cases<Side>();
   for (const int64_t length : {1'000, 10'000, 100'000}) {
     bench::add(kw::concat("chain_", length), length, [=] { return [=] { return gradient_of_chain(length); }; });

@@ -5,12 +5,15 @@
 #include <map>
 
 #include "call_cases.h"
+#include "matrix.h"
 
 using at::Tensor;
 
 namespace {
 
 struct Side {
+  using Tensor = at::Tensor;
+
   static Tensor make(const std::vector<double>& values, const char* dtype) {
     const std::map<std::string, at::ScalarType> dtypes = {{"float32", at::kFloat},
                                                           {"float64", at::kDouble},
@@ -28,6 +31,18 @@ struct Side {
   static Tensor* pow_out(const Tensor& x, const Tensor& y, const Tensor& out) {
     return &at::pow_out(const_cast<Tensor&>(out), x, y);
   }
+  static void pow_out(const Tensor& x, const at::Scalar& y, const Tensor& out) {
+    at::pow_out(const_cast<Tensor&>(out), x, y);
+  }
+  static void add_out(const Tensor& x, const Tensor& y, const Tensor& out) {
+    at::add_out(const_cast<Tensor&>(out), x, y);
+  }
+  static void mul_out(const Tensor& x, const Tensor& y, const Tensor& out) {
+    at::mul_out(const_cast<Tensor&>(out), x, y);
+  }
+  static void copy_(const Tensor& to, const Tensor& from) { to.copy_(from); }
+  static void fill_(const Tensor& x, int64_t value) { x.fill_(value); }
+  static void sum_to_size(const Tensor& x, at::IntArrayRef size) { x.sum_to_size(size); }
   static bool equal(const Tensor& x, const Tensor& y) { return at::equal(x, y); }
 };
 
@@ -35,6 +50,7 @@ struct Side {
 
 int main(int argc, char** argv) {
   const c10::InferenceMode inference;
+  if (argc == 2 && argv[1] == std::string_view("--matrix")) return bench::Matrix<Side>().run();
   bench::add_calls();
   bench::add_kernel_cases<Side>();
   return bench::run_all(argc, argv);

@@ -52,6 +52,7 @@ COMPARISONS = [
     Row("square_transposed", "square, 4096 × 4096 transposed"),
     Row("square_transposed", "The same on two threads", threads=2),
     Row("compile", "Compiling a three-line plugin", unit="ms"),
+    Row("compile_elementwise", "Compiling an elementwise plugin", unit="ms"),
     Row("start", "Start-up", unit="ms"),
     Row("size", "Library, stripped", unit="MiB"),
 ]

@@ -11,7 +11,7 @@ from pathlib import Path
 import footprint
 import report
 
-FOOTPRINT_CASES = ("compile", "start", "size")
+FOOTPRINT_CASES = ("compile", "compile_elementwise", "start", "size")
 
 
 def time_side(side: str, cases: set[str], threads: int, options: argparse.Namespace) -> dict[str, float]:
