@@ -50,6 +50,20 @@ struct VectorPow : PowLanes<D> {
 #if HWY_TARGET == HWY_AVX3
     if constexpr (sizeof(V) == 64)
       return V{_mm512_permutex2var_pd(_mm512_load_pd(table), index.raw, _mm512_load_pd(table + 8))};
+#elif HWY_TARGET == HWY_AVX2
+    // A gather takes several times as long as choosing from each quarter of the table, and then among the four.
+    if constexpr (sizeof(V) == 32) {
+      const __m256i halves = _mm256_or_si256(_mm256_shuffle_epi32(_mm256_slli_epi64(index.raw, 1), 0xa0),
+                                             _mm256_set1_epi64x(int64_t{1} << 32));
+      __m256d quarters[4];
+      for (size_t i = 0; i < 4; ++i)
+        quarters[i] =
+            _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(_mm256_load_pd(table + (4 * i))), halves));
+      const __m256d third_bit = from_bits(hn::ShiftLeft<61>(index)).raw;
+      return V{_mm256_blendv_pd(_mm256_blendv_pd(quarters[0], quarters[1], third_bit),
+                                _mm256_blendv_pd(quarters[2], quarters[3], third_bit),
+                                from_bits(hn::ShiftLeft<60>(index)).raw)};
+    }
 #endif
     return hn::GatherIndex(D(), table, hn::BitCast(hn::RebindToSigned<D>(), hn::And(index, all_bits(15))));
   }
