@@ -47,6 +47,28 @@ bool is_list(std::string_view word) {
   return first != std::string_view::npos && word[first] == '[' && !names_npy(word);
 }
 
+// For a word that is neither a list nor a number. If no file has that name and it does not look like a file's, this
+// says what else is wrong with it.
+void check_names_a_file(const std::string& word) {
+  const auto exists = [](const std::string& path) {
+    std::error_code unknown;
+    return std::filesystem::symlink_status(path, unknown).type() != std::filesystem::file_type::not_found;
+  };
+  if (exists(word)) return;
+  if (const size_t colon = word.find(':'); colon != std::string::npos) {
+    const std::string rest = word.substr(colon + 1);
+    if (is_list(rest) || is_number(rest) || exists(rest)) {
+      std::string names;
+      for (size_t i = 0; i < kDTypeCount; ++i) names += concat(i == 0 ? "" : ", ", static_cast<DType>(i));
+      fail(ErrorCode::InvalidArgument, "'", word.substr(0, colon), "' is not a dtype. The dtypes are: ", names, ".");
+    }
+  }
+  if (!names_npy(word) && word.find('/') == std::string::npos && word.find_first_of("(){}[],; ") != std::string::npos) {
+    fail(ErrorCode::InvalidArgument, "'", word.substr(0, 200),
+         "' is not a number, a list or a file. Write a list in square brackets, with commas: [1,2,3].");
+  }
+}
+
 class Reader {
  public:
   explicit Reader(std::optional<Device> device) : device_(device) {}
@@ -82,7 +104,8 @@ class Reader {
 
   Tensor read_tensor(const std::string& word, std::optional<DType> dtype) const {
     if (is_list(word) || is_number(word)) return placed(literal_tensor(parse_literal(word), dtype));
-    const Tensor loaded = load_npy(word);
+    check_names_a_file(word);
+    const Tensor loaded = load_npy(word, dtype == DType::BFloat16);
     return placed(dtype ? to(loaded, *dtype) : loaded);
   }
 

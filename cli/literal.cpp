@@ -1,12 +1,14 @@
 #include "literal.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <keyway/ivalue.h>
 #include <keyway/loops.h>
 #include <keyway/ops.h>
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 namespace keyway::cli {
 namespace {
@@ -74,7 +76,13 @@ template <class T>
 std::errc read_as(std::string_view text, T& value) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
+  if (end != text.data() + text.size()) return std::errc::invalid_argument;
+  if constexpr (std::floating_point<T>) {
+    // from_chars refuses a number that is too small as it does one that is too large, but that one just rounds.
+    if (error == std::errc::result_out_of_range && absl::SimpleAtod(std::string(text), &value) && std::isfinite(value))
+      return {};
+  }
+  return error;
 }
 
 struct Number {
@@ -129,14 +137,46 @@ void flatten(const Literal& literal, ListRef<int64_t> sizes, std::vector<std::st
   for (const Literal& item : literal.items) flatten(item, sizes.subspan(1), words);
 }
 
-void store(const Number& number, std::string_view word, DType dtype, std::byte* element) {
-  if (dtype == DType::UInt64 && number.large) return find_converter(dtype, dtype)(element, 0, &*number.large, 0, 1);
-  if (!number.value || !number.value->fits(dtype) ||
-      (is_beyond_int64(number) && kind_of(dtype) == DTypeKind::Integer)) {
-    fail(ErrorCode::InvalidArgument, word.substr(0, 200), " is not a value of ", dtype,
-         ". Name a dtype that holds it, as in float64:[...].");
+// A float such as 1.5e3 as the digits of the same integer. Nothing if it is not whole, or has too many digits for any.
+std::optional<std::string> as_integer_text(std::string_view word) {
+  std::string digits = absl::AsciiStrToLower(std::string(trimmed(word)));
+  const size_t letter = std::min(digits.find('e'), digits.size());
+  int32_t exponent = 0;
+  if (letter != digits.size() && read_as(std::string_view(digits).substr(letter + 1), exponent) != std::errc())
+    return std::nullopt;
+  digits.resize(letter);
+  int64_t zeros = exponent;
+  if (const size_t point = digits.find('.'); point != std::string::npos) {
+    digits.erase(point, 1);
+    zeros -= static_cast<int64_t>(digits.size() - point);
   }
-  find_converter(dtype, number.value->dtype())(element, 0, number.value->data(), 0, 1);
+  if (digits.find_first_not_of("+-0") == std::string::npos) return "0";
+  for (; zeros < 0 && digits.ends_with('0'); ++zeros) digits.pop_back();
+  if (zeros < 0 || zeros > 20) return std::nullopt;
+  return digits.append(static_cast<size_t>(zeros), '0');
+}
+
+// For an integer dtype, a number is read from its digits, since a float64 on the way could change it.
+std::optional<Number> read_exactly(const Number& number, std::string_view word) {
+  if (number.kind == DTypeKind::Complex)
+    return number.value && std::abs(number.value->to<double>()) < 0x1p53 ? std::optional(number) : std::nullopt;
+  if (number.kind != DTypeKind::Floating) return number;
+  const std::optional<std::string> digits = as_integer_text(word);
+  return digits ? read_number(*digits) : std::nullopt;
+}
+
+void store(const Number& given, std::string_view word, DType dtype, std::byte* element) {
+  const bool whole = kind_of(dtype) <= DTypeKind::Integer;
+  const std::optional<Number> number = whole ? read_exactly(given, word) : given;
+  if (number && dtype == DType::UInt64 && number->large)
+    return find_converter(dtype, dtype)(element, 0, &*number->large, 0, 1);
+  if (!number || !number->value || !number->value->fits(dtype) || (whole && is_beyond_int64(*number))) {
+    fail(ErrorCode::InvalidArgument, word.substr(0, 200), " is not a value of ", dtype, ".",
+         given.value ? concat(" Name a dtype that holds it, as in ",
+                              given.kind == DTypeKind::Complex ? "complex128" : "float64", ":[...].")
+                     : "");
+  }
+  find_converter(dtype, number->value->dtype())(element, 0, number->value->data(), 0, 1);
 }
 
 }  // namespace

@@ -29,6 +29,10 @@ std::vector<std::string> call_words(const CLI::App& command) {
   return words;
 }
 
+void flush_output() {
+  if (!std::cout.flush()) fail(ErrorCode::Io, "Cannot write to standard output.");
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Keyway, an operator dispatcher with pluggable backends.", "keyway");
   app.set_version_flag("--version", "keyway " KEYWAY_VERSION);
@@ -90,7 +94,9 @@ int run(int argc, char** argv) {
     if (call.parsed()) request.words = call_words(call);
     if (explain.parsed()) request.words = call_words(explain);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kBadUsage;
+    if (app.exit(error) != 0) return kBadUsage;
+    flush_output();  // of the help or the version
+    return 0;
   }
 
   const std::vector<Error> failures = load_default_plugins();
@@ -107,7 +113,7 @@ int run(int argc, char** argv) {
   if (scaffold.parsed()) run_new(kind, project);
   if (ops.parsed()) run_ops(pattern);
   if (schema.parsed()) run_schema(file, opaque_names);
-  if (!std::cout.flush()) fail(ErrorCode::Io, "Cannot write to standard output.");
+  flush_output();
   // Where one of these explains a refusal, the refusal has mentioned it.
   for (const Error& failure : failures) std::cerr << "keyway: warning: " << failure.what() << '\n';
   return 0;

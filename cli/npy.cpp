@@ -124,8 +124,11 @@ Header read_header(std::istream& stream) {
   return HeaderParser(read_bytes(stream, length)).parse();
 }
 
-DType dtype_named(std::string_view descr) {
+DType dtype_named(std::string_view descr, bool raw_is_bfloat16) {
   const std::string_view type = descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
+  if (type == "V2" && raw_is_bfloat16) return DType::BFloat16;
+  if (type == "V2")
+    fail(ErrorCode::Io, "its elements are two raw bytes. If they are bfloat16, put bfloat16: before the file's name");
   for (size_t index = 0; index < kDTypeCount; ++index) {
     const auto dtype = static_cast<DType>(index);
     if (dtype != DType::BFloat16 && npy_type(dtype) == type) return dtype;
@@ -157,10 +160,10 @@ void check_length(std::istream& stream, int64_t needed) {
 
 }  // namespace
 
-Tensor read_npy(std::istream& stream) {
+Tensor read_npy(std::istream& stream, bool raw_is_bfloat16) {
   const auto [descr, fortran_order, shape] = read_header(stream);
   if (!descr || !fortran_order || !shape) fail(ErrorCode::Io, "its header lacks one of descr, fortran_order and shape");
-  const DType dtype = dtype_named(*descr);
+  const DType dtype = dtype_named(*descr, raw_is_bfloat16);
   const ListRef<int64_t> sizes = *shape;
   Geometry geometry{.sizes = sizes, .strides = *fortran_order ? fortran_strides(sizes) : contiguous_strides(sizes)};
   const int64_t bytes = storage_bytes(geometry, dtype);
@@ -178,10 +181,10 @@ Tensor read_npy(std::istream& stream) {
   return tensor;
 }
 
-Tensor load_npy(const std::string& path) {
+Tensor load_npy(const std::string& path, bool raw_is_bfloat16) {
   std::ifstream file = open_input(path);
   try {
-    return read_npy(file);
+    return read_npy(file, raw_is_bfloat16);
   } catch (const Error& error) {
     fail(error.code(), "Cannot read ", path, ": ", error.what(),
          std::string_view(error.what()).ends_with('.') ? "" : ".");

@@ -134,3 +134,33 @@ TEST_CASE("new refuses a bad name or an existing folder and writes nothing") {
   shell.check_fails("touch file && keyway new op file", 1, "exists");
   CHECK(std::filesystem::is_empty(shell.path() / "mine"));
 }
+
+TEST_CASE("a literal is read exactly or refused for its real cause") {
+  const Shell shell;
+  CHECK(shell.output("keyway call add 'int64:[9007199254740993.0,-12.5e1,0.0e-9]' 0") ==
+        "int64[3] on cpu\n[9007199254740993, -125, 0]\n");
+  CHECK(shell.output("keyway call add 'uint64:[1.8446744073709551615e19]' 0") ==
+        "uint64[1] on cpu\n[18446744073709551615]\n");
+  CHECK(shell.output("keyway call add 'float64:[1e-400]' 0") == "float64[1] on cpu\n[0.0]\n");
+  for (const char* word : {"int64:[1.00000000000000001]", "bool:[1e-400]", "int64:[9007199254740993+0j]", "int8:[nan]"})
+    shell.check_fails(kw::concat("keyway call square '", word, "'"), 1, "is not a value of");
+  shell.check_fails("keyway call square 'float64:[1e400]'", 1, "is not a value of float64.\n");
+  for (const char* word : {"(1,2,3)", "1,2,3", "{1,2}", "1 2"})
+    shell.check_fails(kw::concat("keyway call square '", word, "'"), 1, "square brackets");
+  shell.check_fails("keyway call square 'float:[1]'", 1, "'float' is not a dtype");
+  shell.check_fails("keyway call square 'my data.npy'", 1, "No such file");
+}
+
+TEST_CASE("a full disk is a refusal whatever was being printed") {
+  for (const char* words : {"--version", "--help", "call --help", "ops"})
+    Shell().check_fails(kw::concat("keyway ", words, " >/dev/full"), 1, "standard output");
+}
+
+TEST_CASE("a file of two raw bytes for each element is read as bfloat16 when asked") {
+  const Shell shell;
+  std::string header = "{'descr': '<V2', 'fortran_order': False, 'shape': (2,), }";
+  header.resize(117, ' ');
+  write_file(shell / "x.npy", std::string("\x93NUMPY\x01\x00\x76\x00", 10) + header + "\n\xc0\x3f\x40\xc0");
+  CHECK(shell.output("keyway call square bfloat16:x.npy") == "bfloat16[2] on cpu\n[2.25, 9.0]\n");
+  shell.check_fails("keyway call square x.npy", 1, "bfloat16:");
+}
