@@ -38,6 +38,8 @@ endif()
 set_target_properties(keyway PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
                                         LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/libkeyway.map)
 
+keyway_keep_search_path(keyway)
+
 add_subdirectory(ivalue)
 add_subdirectory(dispatcher)
 add_subdirectory(ops)
@@ -48,6 +50,7 @@ function(keyway_add_backend name)
   keyway_add_plugin(${name} ${ARGN})
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/keyway
                                            INSTALL_RPATH $ORIGIN/..)
+  keyway_keep_search_path(${name})
   install(TARGETS ${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/keyway)
   add_dependencies(keyway_backends ${name})
 endfunction()

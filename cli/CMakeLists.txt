@@ -25,5 +25,8 @@ add_dependencies(keyway_cli keyway_backends)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(keyway_cli PROPERTIES OUTPUT_NAME keyway INSTALL_RPATH $ORIGIN/${bin_to_lib})
+set(search_path $ORIGIN/${bin_to_lib} $ORIGIN/../lib)  # once installed, and in the build tree
+list(REMOVE_DUPLICATES search_path)
+set_target_properties(keyway_cli PROPERTIES OUTPUT_NAME keyway INSTALL_RPATH "${search_path}")
+keyway_keep_search_path(keyway_cli)
 install(TARGETS keyway_cli)

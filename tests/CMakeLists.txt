@@ -33,12 +33,13 @@ keyway_add_tests(dispatcher_tests
 # This one uses up the type ids.
 keyway_add_tests(id_tests dispatcher/id_test.cpp)
 keyway_add_tests(heap_tests dispatcher/allocation_test.cpp stress/faults_test.cpp support/heap.cpp)
-keyway_add_tests(stress_tests stress/limits_test.cpp stress/model_test.cpp)
+keyway_add_tests(stress_tests stress/growth_test.cpp stress/limits_test.cpp stress/model_test.cpp)
 keyway_add_tests(race_tests NO_BACKENDS PREFIX races. dispatcher/threads_test.cpp stress/races_test.cpp)
 add_executable(exit_test stress/exit.cpp)
 target_link_libraries(exit_test PRIVATE keyway::keyway Threads::Threads)
 add_dependencies(exit_test keyway_backends)
 add_test(NAME "the process exits cleanly with everything alive" COMMAND exit_test)
+add_test(NAME "the first large call may come during exit" COMMAND exit_test late)
 keyway_add_tests(ops_tests
   ops/elementwise_test.cpp ops/kinds_test.cpp ops/loops_test.cpp ops/meta_test.cpp
   ops/structured_test.cpp ops/supporting_test.cpp)
@@ -49,11 +50,15 @@ add_library(kernel_tests OBJECT backends/copy_test.cpp backends/equal_test.cpp b
 target_link_libraries(kernel_tests PRIVATE test_support)
 keyway_add_tests(cpu_tests backends/cpu_loops_test.cpp backends/cpu_test.cpp)
 target_link_libraries(cpu_tests PRIVATE kernel_tests)
+find_package(TBB REQUIRED)
+keyway_add_tests(guest_tests backends/cpu_guest_test.cpp)
+target_link_libraries(guest_tests PRIVATE TBB::tbb)
+target_compile_definitions(guest_tests PRIVATE $<$<BOOL:${KEYWAY_SANITIZE}>:KEYWAY_SANITIZED>)
 keyway_add_tests(npu_tests PREFIX fallback. fallback/fallback_target.cpp)
 target_link_libraries(npu_tests PRIVATE kernel_tests)
 keyway_add_tests(fallback_tests
   fallback/autograd_test.cpp fallback/check_test.cpp fallback/cpu_fallback_test.cpp fallback/named_test.cpp
-  fallback/trace_test.cpp fallback/verify_test.cpp)
+  fallback/fallback_property_test.cpp fallback/trace_test.cpp fallback/verify_test.cpp)
 # The simulator needs only the toolkit's headers.
 find_package(CUDAToolkit QUIET)
 if(CUDAToolkit_FOUND)

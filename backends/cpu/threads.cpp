@@ -8,45 +8,93 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/single_threaded.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <limits>
-#include <map>
+#include <memory>
 #include <mutex>
 
 namespace keyway::cpu {
 namespace {
 
-constinit std::atomic<int> cap{1};
-constinit std::atomic<tbb::task_arena*> current_arena{nullptr};
-// A child of fork has none of oneTBB's workers, and may have its locks held for ever.
-constinit std::atomic<bool> tbb_in_use{false};
-constinit std::atomic<bool> forked{false};
-constinit Executor previous_executor = nullptr;
+using Arena = std::shared_ptr<tbb::task_arena>;
 
-// One for each thread count, never freed: a call may still be inside it after the plugin is unloaded.
-tbb::task_arena& arena() {
-  if (tbb::task_arena* ready = current_arena.load(std::memory_order_acquire)) return *ready;
-  static std::mutex mutex;
-  static auto* const kArenas = new std::map<int, tbb::task_arena>;
-  const std::lock_guard lock(mutex);
-  const int count = thread_count();
-  tbb::task_arena& chosen = kArenas->try_emplace(count, count).first->second;
-  current_arena.store(&chosen, std::memory_order_release);
-  return chosen;
+constinit std::atomic<int> cap{1};
+// Set once oneTBB can no longer be trusted: in a child of fork, during exit, or after it has failed to start.
+constinit std::atomic<bool> serial_for_good{false};
+constinit std::atomic<bool> parent_had_threads{false};
+
+// A call keeps the arena alive, and the plugin lets go of it when it is unloaded, so that a host's tbb::finalize works.
+struct Shared {
+  std::atomic<Arena> arena;
+  std::mutex mutex;  // for making the arena
+  bool loaded = false;
+};
+
+Shared& shared() {
+  static auto* const kShared = new Shared;
+  return *kShared;
+}
+
+// oneTBB aborts or hangs if memory runs out while it starts, so this asks for more than it needs, and gives it back.
+bool has_room_to_start() {
+  const auto threads = static_cast<size_t>(std::min<int64_t>(cap, sysconf(_SC_NPROCESSORS_ONLN)));
+  const size_t bytes = (64 + (16 * threads)) << 20U;
+  void* probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
+// Null where the work must be serial.
+Arena find_arena() {
+  if (cap == 1 || serial_for_good) return nullptr;
+  if (Arena ready = shared().arena.load()) return ready;
+  const std::lock_guard lock(shared().mutex);
+  if (Arena ready = shared().arena.load(); ready || serial_for_good || !shared().loaded || !has_room_to_start())
+    return ready;
+  try {
+    const auto arena = std::make_shared<tbb::task_arena>(thread_count());
+    arena->execute([] { tbb::parallel_for(0, 2, [](int /*index*/) {}); });  // which starts all that is lazy
+    shared().arena = arena;
+    return arena;
+  } catch (const std::exception&) {
+    serial_for_good = true;
+    return nullptr;
+  }
 }
 
 void run_on_tbb(int64_t begin, int64_t end, int64_t grain, RangeFunction body) {
-  if (cap == 1 || forked) return body(begin, end);
-  if (!tbb_in_use) tbb_in_use = true;
-  arena().execute([&] {
+  const Arena arena = find_arena();
+  if (!arena) return body(begin, end);
+  arena->execute([&] {
     // Isolated, so that a waiting thread never picks up another caller's work while it has this caller's state.
     tbb::this_task_arena::isolate([&] {
       tbb::parallel_for(tbb::blocked_range<int64_t>(begin, end, static_cast<size_t>(grain)),
                         [&](const tbb::blocked_range<int64_t>& range) { body(range.begin(), range.end()); });
     });
+  });
+}
+
+// A child of fork has none of oneTBB's workers, and may have its locks held for ever. The host may have used oneTBB
+// too, so any thread counts.
+void watch_forks() {
+  pthread_atfork([] { parent_had_threads = __libc_single_threaded == 0; }, nullptr,
+                 [] {
+                   if (parent_had_threads) serial_for_good = true;
+                   const bool loaded = shared().loaded;
+                   new (&shared()) Shared{.loaded = loaded};  // its own locks may be held too
+                 });
+}
+
+// oneTBB's own destructors run after this, since it was loaded first. It cannot start once they have.
+void watch_exit() {
+  std::atexit([] {
+    const std::lock_guard lock(shared().mutex);
+    serial_for_good = true;
   });
 }
 
@@ -61,22 +109,26 @@ int wanted_threads() {
   return count;
 }
 
-void set_thread_count(int count) noexcept {
+void set_thread_count(int count) {
+  [[maybe_unused]] static const bool kWatching = (shared(), watch_forks(), watch_exit(), true);
   cap = count;
-  current_arena = nullptr;
 }
 
-int thread_count() noexcept { return cap == 1 || forked ? 1 : std::min(cap.load(), tbb::info::default_concurrency()); }
+int thread_count() noexcept {
+  return cap == 1 || serial_for_good ? 1 : std::min(cap.load(), tbb::info::default_concurrency());
+}
 
 void start_threads() noexcept {
-  [[maybe_unused]] static const int kWatching = pthread_atfork(nullptr, nullptr, [] { forked = tbb_in_use.load(); });
-  previous_executor = set_executor(run_on_tbb);
+  const std::lock_guard lock(shared().mutex);
+  shared().loaded = true;
+  replace_executor(nullptr, run_on_tbb);
 }
 
 void stop_threads() noexcept {
-  // If the program has installed its own since, that one stays.
-  const Executor current = set_executor(previous_executor);
-  if (current != run_on_tbb) set_executor(current);
+  const std::lock_guard lock(shared().mutex);
+  shared().loaded = false;
+  replace_executor(run_on_tbb, nullptr);
+  shared().arena = Arena();
 }
 
 }  // namespace keyway::cpu

@@ -5,7 +5,7 @@ namespace keyway::cpu {
 
 // KEYWAY_NUM_THREADS, or no limit. An error if it is not a positive integer.
 int wanted_threads();
-void set_thread_count(int count) noexcept;
+void set_thread_count(int count);
 // That, capped at the cores that the process may use.
 int thread_count() noexcept;
 

@@ -22,7 +22,7 @@ namespace {
 constexpr int64_t kChunk = 256;
 
 template <class To, class From>
-HWY_NOINLINE void convert_arrays(To* HWY_RESTRICT to, const From* HWY_RESTRICT from, int64_t count) {
+HWY_NOINLINE void convert_arrays(To* to, const From* from, int64_t count) {
   constexpr bool kToOrFromFloat = std::same_as<To, float> || std::same_as<From, float>;
   int64_t done = 0;
   if constexpr ((ShortFloat<To> || ShortFloat<From>) && kToOrFromFloat) {
@@ -37,12 +37,12 @@ HWY_NOINLINE void convert_arrays(To* HWY_RESTRICT to, const From* HWY_RESTRICT f
       if constexpr (ShortFloat<From> || sizeof(From) <= 2) {
         convert_arrays(floats, from + done, size);
       } else {
-        for (int64_t i = 0; i < size; ++i) floats[i] = detail::round_to_odd(static_cast<double>(from[done + i]));
+        for (int64_t i = 0; i < size; ++i) floats[i] = detail::round_to_odd(from[done + i]);
       }
       convert_arrays(to + done, floats, size);
     }
   } else {
-    for (; done < count; ++done) to[done] = cast<To>(from[done]);
+    for (; done < count; ++done) to[done] = cast<To>(detail::load_element<From>(from + done));
   }
 }
 
@@ -97,7 +97,7 @@ constexpr Converter kMove = move<hwy::UnsignedFromSize<sizeof(T)>>;
 template <class To, class From>
 void convert(void* to, int64_t to_stride, const void* from, int64_t from_stride, int64_t count) {
   if (from_stride == 0 && count != 0) {
-    const To value = cast<To>(*static_cast<const From*>(from));
+    const To value = cast<To>(detail::load_element<From>(from));
     return count == 1 ? void(*static_cast<To*>(to) = value) : kMove<To>(to, to_stride, &value, 0, count);
   }
   const bool packs = from_stride != sizeof(From);
@@ -124,7 +124,7 @@ constexpr auto kConverters = [] {
     for (size_t from = 0; from < kDTypeCount; ++from) {
       visit_dtype(static_cast<DType>(to), [&]<class To>(std::type_identity<To>) {
         visit_dtype(static_cast<DType>(from), [&]<class From>(std::type_identity<From>) {
-          if constexpr (std::same_as<To, From> && !ComplexNumber<To>) {
+          if constexpr (std::same_as<To, From> && !ComplexNumber<To> && !std::same_as<To, bool>) {
             table[to][from] = kMove<To>;
           } else if constexpr (kCommon<To> && kCommon<From>) {
             table[to][from] = convert<To, From>;

@@ -110,3 +110,37 @@ TEST_CASE("the backend passes the conformance check") {
     CHECK(report.failures.empty());
   });
 }
+
+TEST_CASE("any byte but 0 in a bool from outside is true") {
+  for_each_target([](const Target& target) {
+    for (const int64_t side : {2, 400}) {
+      std::vector<uint8_t> bytes(static_cast<size_t>(side * side));
+      for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<uint8_t>(i * 85 % 340);
+      Doubles truth(bytes.begin(), bytes.end());
+      for (double& each : truth) each = each != 0 ? 1 : 0;
+      const Tensor mask =
+          target.put(Tensor::wrap({.data = bytes.data()}, {.sizes = {side, side}, .strides = {side, 1}}, DType::Bool));
+      const Tensor clean = target.put(kw::to(kw::tensor<double>(truth, {side, side}), DType::Bool));
+      CHECK((values_of(kw::to(mask, DType::Float16)) == truth));
+      CHECK((values_of(kw::mul(mask, clean)) == truth));
+      CHECK((values_of(kw::square(mask)) == truth));
+      CHECK(kw::equal(mask, clean));
+      CHECK(kw::equal(kw::copy_(kw::empty({side, side}, clean.options()), kw::transpose(clean, 0, 1)),
+                      kw::transpose(mask, 0, 1)));
+      CHECK(kw::equal(kw::sum_to_size(mask, {}), kw::sum_to_size(clean, {})));
+      CHECK(kw::to_string(mask) == kw::to_string(clean));
+    }
+  });
+}
+
+TEST_CASE("a wide integer is rounded once on its way to bfloat16") {
+  for_each_target([](const Target& target) {
+    // Just past half way between two bfloat16s, by less than a double can tell.
+    constexpr int64_t kPast = (int64_t{1} << 60) + (int64_t{1} << 52) + 1;
+    constexpr double kAbove = 0x1p60 + 0x1p53;
+    CHECK(values_of(kw::to(target.make<int64_t>({kPast, -kPast, kPast - 1, 1 - kPast}), DType::BFloat16)) ==
+          Doubles{kAbove, -kAbove, 0x1p60, -0x1p60});
+    CHECK(values_of(kw::to(target.make<uint64_t>({(uint64_t{kPast - 1} * 8) + 1}), DType::BFloat16)) ==
+          Doubles{8 * kAbove});
+  });
+}

@@ -115,6 +115,9 @@ void check_complex(const Target& target) {
   CHECK(outside == 0);
   const Tensor odd = target.make<Z>({0, 0, Z(NAN, 1), Z(INFINITY, 0)});
   CHECK(values_of<Z>(kw::pow(odd, target.make<Z>({0, Z(1, -1), 0, 1}))) == std::vector<Z>{1, 0, 1, Z(INFINITY, 0)});
+  const std::vector<Z> awkward = {Z(-INFINITY, 0), Z(3, 4), Z(-0.1F, 1e30F)};
+  CHECK(values_of<Z>(kw::pow(target.make(awkward), 1)) == awkward);
+  CHECK(values_of<Z>(kw::pow(target.make(awkward), target.make(std::vector<Z>(3, 1)))) == awkward);
   const Tensor diagonal = target.make(std::vector<Z>(33, Z(77.7F, 77.7F)));
   CHECK(values_of(kw::square(diagonal)) == Doubles(33, 0));
   CHECK(values_of(kw::pow(diagonal, 2.0)) == Doubles(33, 0));

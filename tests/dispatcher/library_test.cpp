@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "support/hidden_memory.h"
 #include "support/test.h"
 
 namespace {
@@ -92,4 +93,34 @@ TEST_CASE("a kernel may remove itself and keeps its state until it returns") {
   });
   CHECK(call_f() == 7);
   CHECK(state.use_count() == 1);
+}
+
+TEST_CASE("a nested together that throws is rolled back and the outer one goes on") {
+  kw::Library lib("test");
+  const auto state = std::make_shared<int64_t>(1);
+  lib.together([&] {
+    lib.def("n::before() -> ()");
+    CHECK_THROWS(lib.together([&] {
+      lib.def("n::inner() -> int", [state] { return *state; });
+      lib.layer("NeverMade");
+      lib.def("n::not a schema");
+      throw std::runtime_error("changed its mind");
+    }));
+    CHECK(state.use_count() == 1);
+    lib.def("n::after() -> ()");
+  });
+  CHECK(kw::find_op("n::before") != kw::find_op("n::after"));
+  KEYWAY_REFUSES(kw::find_op("n::inner"), NotFound, "n::inner");
+  KEYWAY_REFUSES(kw::find_type_id("NeverMade"), NotFound, "NeverMade");
+}
+
+TEST_CASE("a default may name a device that the same transaction declares") {
+  kw::Library lib("test");
+  lib.together([&] {
+    lib.backend("fresh", hidden::kSeveralDevices);
+    lib.def("n::where(Device one='fresh:1', Device[] more=['cpu', 'Fresh']) -> str",
+            [](kw::Device one, kw::ListRef<kw::Device> more) { return kw::concat(one, " ", more[1]); },
+            {.mixed_devices = true});
+  });
+  CHECK(kw::call("n::where", {})[0] == IValue("fresh:1 fresh"));
 }

@@ -1,5 +1,6 @@
 #include <keyway/autograd.h>
 #include <keyway/cpu_fallback.h>
+#include <keyway/dlpack.h>
 #include <keyway/named.h>
 #include <keyway/sparse.h>
 #include <keyway/trace.h>
@@ -180,10 +181,11 @@ TEST_CASE("a composite that cannot be recorded leaves the call working") {
            {.when = [](kw::Args) { return false; }});
   lib.impl("a::choosy", kw::kCPU, [](const Tensor& x) { return kw::mul(x, 1); });
   const Tensor x = variable({3});
-  for (const char* name : {"a::copied", "a::choosy"}) {
+  for (const auto& [name, reason] :
+       {std::pair("a::copied", "writes in place, with core::copy_"), {"a::choosy", "declined"}}) {
     const Tensor y = kw::call(name, {x})[0].to<Tensor>();
     CHECK(values_of(kw::detach(y)) == Doubles{3});
-    KEYWAY_REFUSES(kw::grad(y, {x}), NoKernel, name, "its composite kernel failed");
+    CHECK(refusal_fault([&] { kw::grad(y, {x}); }, kw::ErrorCode::NoKernel, {name, reason}).empty());
   }
   KEYWAY_REFUSES(kw::grad(kw::add(kw::sparse_values(kw::to_sparse(x)), x), {x}), NoKernel, "core::sparse_values");
 }
@@ -225,4 +227,65 @@ TEST_CASE("a write that Autograd refuses leaves the gradient usable") {
   const Tensor y = kw::mul(x, x);
   KEYWAY_REFUSES(kw::copy_(x, counting({1})), InvalidArgument, "requires a gradient");
   CHECK(values_of(kw::grad(y, {x})[0]) == Doubles{6});
+}
+
+TEST_CASE("a composite runs once on its device and its error passes through") {
+  load_cpu();
+  kw::Library lib("test");
+  kw::register_cpu_fallback(lib, lib.backend("chip", hidden::kSeveralDevices));
+  Ints devices;
+  lib.def("a::once(Tensor x, bool fail) -> Tensor", [&](const Tensor& x, bool fail) {
+    devices.push_back(hidden::current_index);
+    if (fail) kw::fail(kw::ErrorCode::Io, "lost a batch");
+    Tensor doubled = kw::mul(x, 2);
+    kw::square_(kw::transpose(doubled, 0, 0));  // through a view, which leaves `doubled` with a record that is wrong
+    return doubled;
+  });
+  const Tensor x = kw::requires_grad(kw::to(kw::tensor<double>({3}), kw::Device("chip:1")));
+  const Tensor y = kw::call("a::once", {x, false})[0].to<Tensor>();
+  CHECK(values_of(kw::detach(y)) == Doubles{36});
+  KEYWAY_REFUSES(kw::grad(y, {x}), NoKernel, "a::once", "writes in place");
+  KEYWAY_REFUSES(kw::call("a::once", {x, true}), Io, "lost a batch");
+  CHECK(devices == Ints{1, 1});
+  KEYWAY_REFUSES(kw::square_(x), InvalidArgument, "requires a gradient");
+}
+
+TEST_CASE("Verify catches a composite that reads the memory of what it is differentiated for") {
+  load_cpu();
+  kw::Library lib("test");
+  lib.def("a::scale(Tensor x, Tensor by) -> Tensor",
+          [](const Tensor& x, const Tensor& by) { return kw::mul(x, by.data<double>()[0]); });
+  const Tensor x = variable({3});
+  const kw::IncludeGuard verifying(kw::find_type_id("Verify"));
+  CHECK(slope(kw::call("a::scale", {x, kw::tensor<double>({5})})[0].to<Tensor>(), x) == Doubles{5});
+  KEYWAY_REFUSES(kw::call("a::scale", {x, x}), BadKernel, "a::scale", "reads the memory");
+}
+
+TEST_CASE("grad finds a write through a DLPack round trip or by a kernel that then threw") {
+  load_cpu();
+  kw::Library lib("test");
+  lib.def("a::half_way(Tensor! x) -> ()", [](const Tensor&) { throw std::runtime_error("half way"); });
+  const Tensor x = variable({1, 2, 3});
+  const Tensor first = total(kw::square(x));
+  kw::fill_(kw::from_dlpack(kw::to_dlpack(kw::as_strided(kw::detach(x), {1}, {1}, 2))), 5);
+  CHECK(values_of(kw::detach(x)) == Doubles{1, 2, 5});
+  KEYWAY_REFUSES(kw::grad(first, {x}), InvalidArgument, "written to");
+  const Tensor second = total(kw::square(x));
+  CHECK_THROWS(kw::call("a::half_way", {kw::detach(x)}));
+  KEYWAY_REFUSES(kw::grad(second, {x}), InvalidArgument, "written to");
+}
+
+TEST_CASE("a result may be undefined with or without a derivative") {
+  load_cpu();
+  kw::Library lib("test");
+  const auto kernel = [](const Tensor& x) { return std::tuple{Tensor(), kw::mul(x, 2), std::vector{Tensor()}}; };
+  for (const char* name : {"a::composite", "a::opaque", "a::derived"}) {
+    lib.def(kw::concat(name, "(Tensor x) -> (Tensor, Tensor, Tensor[])"));
+    lib.impl(name, name == std::string_view("a::composite") ? kw::kComposite : kw::kCPU, kernel);
+  }
+  kw::def_derivative(lib, "a::derived", [](const kw::Backward& call) { return Gradients{kw::mul(call.grad(1), 2)}; });
+  const Tensor x = variable({3});
+  CHECK(!kw::call("a::opaque", {x})[0].to<Tensor>().defined());
+  CHECK(slope(kw::call("a::composite", {x})[1].to<Tensor>(), x) == Doubles{2});
+  CHECK(slope(kw::call("a::derived", {x})[1].to<Tensor>(), x) == Doubles{2});
 }

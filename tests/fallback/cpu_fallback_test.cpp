@@ -182,3 +182,19 @@ TEST_CASE("the fallback's results keep their names and their layout") {
   CHECK(kw::names_of(both[0].to<Tensor>()).at(0) == "N");
   CHECK(kw::describe(both[1].to<Tensor>()) == "sparse float32[3] on chip:1");
 }
+
+TEST_CASE("an optional out that is left out gives a result on the device and passes Verify") {
+  Chip chip;
+  chip.on_cpu(
+      "f::square(Tensor x, Tensor(a!)? out=None) -> Tensor(a!)",
+      [](const Tensor& x, const std::optional<Tensor>& out) { return out ? kw::square_out(x, *out) : kw::square(x); });
+  const kw::IncludeGuard verifying(kw::find_type_id("Verify"));
+  CHECK(kw::to_string(kw::call("f::square", {Chip::put(counting({3}))})[0].to<Tensor>()) ==
+        "float32[3] on chip:1\n[0.0, 1.0, 4.0]");
+}
+
+TEST_CASE("an error does not call a fallback a kernel") {
+  Chip chip;
+  chip.on_cpu("f::only(Tensor x) -> ()", [](const Tensor&) {});
+  KEYWAY_REFUSES(kw::call("f::only", {on("meta")}), NoKernel, "It has kernels for: CPU.", "only a fallback: ", "chip");
+}

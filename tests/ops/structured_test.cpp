@@ -130,3 +130,10 @@ TEST_CASE("a call increases a version once however its output is written") {
   kw::fill_(x, 1);
   CHECK(x.storage()->version() == before + 2);
 }
+
+TEST_CASE("an error about an output names the operator") {
+  load_cpu();
+  KEYWAY_REFUSES(kw::square_out(counting({3}), kw::empty({2})), ShapeMismatch, "core::square.out: the result has");
+  KEYWAY_REFUSES(kw::call("core::add_", {on("meta", {1}), on("meta", {3})}), ShapeMismatch, "core::add_.Tensor: the");
+  KEYWAY_REFUSES(kw::pow_(counting({3}, DType::Int8), 0.5), TypeMismatch, "core::pow_.Scalar: the result is");
+}

@@ -6,6 +6,7 @@ endfunction()
 keyway_add_script("the tarball serves CMake, pkg-config, C and Clang" consumer.sh)
 keyway_add_script("generated projects build, pass and load together" scaffolds.sh)
 keyway_add_script("FetchContent builds from a git URL and leaves the tests out" fetch.sh)
+keyway_add_script("nothing that is built searches the current folder for libraries" search_paths.sh)
 
 if(KEYWAY_HAS_CUDA)
   file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/keyway/*.h

@@ -1,8 +1,9 @@
 // Ends the process with handles, tensors, a library, oneTBB's workers and a calling thread all alive. Static
-// destructors then use Keyway too.
+// destructors then use Keyway too. With any argument, theirs is the first call that is large enough for threads.
 #include <keyway/keyway.h>
 #include <keyway/ops.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <thread>
@@ -24,12 +25,13 @@ std::atomic<int> calls{0};
 
 }  // namespace
 
-int main() {  // NOLINT(bugprone-exception-escape): that would fail the test
+int main(int argc, char** /*argv*/) {  // NOLINT(bugprone-exception-escape): that would fail the test
   if (!kw::load_default_plugins().empty()) return 1;
-  late.large = kw::fill_(kw::empty({1 << 20}), 2);
+  late.large = kw::empty({1 << 20});
+  std::fill_n(late.large.data<float>(), late.large.numel(), 2.0F);
   late.library = std::make_unique<kw::Library>("late");
   late.library->def("late::f(Tensor x) -> Tensor", [two = 2.0](const kw::Tensor& x) { return kw::pow(x, two); });
-  kw::call("late::f", {late.large});
+  if (argc == 1) kw::call("late::f", {late.large});
   std::thread([small = kw::tensor<float>({1, 2})] {
     while (kw::square(small).defined()) ++calls;
   }).detach();

@@ -99,7 +99,7 @@ template <Hop Kind, class Call>
     try {
       return call.run(kernel, below);
     } catch (Refusal& refusal) {
-      if (refusal.take(table)) counter.writes = false;
+      if (refusal.take(*table.handle)) counter.writes = false;
       throw;
     }
   }

@@ -64,6 +64,8 @@ class KEYWAY_API OperatorHandle {
   // The same for a kernel that passes its call on: it compares no devices and increases no version.
   void redispatch_composite(Args args, Results results) const;
   bool has_composite() const;
+  // Whether it has one whose condition takes these arguments, which must be all of the schema's.
+  bool has_composite_for(Args args) const;
 
   const detail::DispatchTable& table() const { return *table_; }
   friend bool operator==(OperatorHandle, OperatorHandle) = default;

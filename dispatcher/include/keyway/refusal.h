@@ -4,7 +4,6 @@
 #include <keyway/abi1.h>
 
 #include <string_view>
-#include <utility>
 
 namespace keyway {
 
@@ -15,15 +14,21 @@ class KEYWAY_API Refusal : public Error {
  public:
   // `op` is the operator whose kernel throws it.
   Refusal(const OperatorHandle& op, ErrorCode code, std::string_view message);
+  // For a helper that does not know which operator it serves. The first call that it passes through throws an ordinary
+  // Error in its place, which begins with the operator's name.
+  static Refusal unnamed(ErrorCode code, std::string_view message) { return {code, message}; }
   Refusal(const Refusal&) = default;
   Refusal& operator=(const Refusal&) = default;
   ~Refusal() override;
 
-  // For the first call that it passes through: whether that is the one it refuses.
-  bool take(const detail::DispatchTable& table) noexcept { return std::exchange(refused_, nullptr) == &table; }
+  // For each call that it passes through: whether that is the first, and the one it refuses.
+  bool take(const OperatorHandle& op);
 
  private:
-  const detail::DispatchTable* refused_;
+  Refusal(ErrorCode code, std::string_view message) : Error(code, message), unnamed_(true) {}
+
+  const detail::DispatchTable* refused_ = nullptr;
+  bool unnamed_ = false;
 };
 
 }  // namespace keyway

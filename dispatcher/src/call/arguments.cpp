@@ -22,7 +22,7 @@ template <class Visitor>
     case Kind::Dict:
       if (Boxes::item_kind(value) == Kind::Tensor) {
         for (const Tensor& tensor : Boxes::items<Tensor>(value)) visitor(tensor.device(), &tensor);
-      } else if (Boxes::item_kind(value) == Kind::None) {
+      } else if (Boxes::item_kind(value) == Kind::None && holds_placed(value)) {
         for (const IValue& item : Boxes::items<IValue>(value)) for_each_device(item, visitor);
       }
       break;

@@ -54,6 +54,13 @@ void run_generally(const CallTable& table, Hop hop, TensorTypeSet offered, const
        " has no backend left to run on: each was excluded or has been redispatched past.");
 }
 
+bool composite_takes(const Entry& entry, Args args) {
+  if (args.size() != entry.argument_count)
+    fail(ErrorCode::InvalidArgument, entry.name, " takes ", entry.argument_count, " arguments, not ", args.size(), ".");
+  inspect_closely(entry, args);
+  return !choose(entry, entry.composite, kComposite, args).is_empty();
+}
+
 void run_composite(const Entry& entry, Hop hop, Args args, Results results) {
   const TensorTypeSet backends = or_default(inspect_closely(entry, args) & id_table().backends);
   if (hop == Hop::Call) check_devices(entry, args);

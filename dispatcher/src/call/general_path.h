@@ -5,6 +5,7 @@
 
 namespace keyway::detail {
 
+bool composite_takes(const Entry& entry, Args args);
 // Runs the composite kernel, for exactly the schema's numbers of arguments and results.
 void run_composite(const Entry& entry, Hop hop, Args args, Results results);
 

@@ -38,6 +38,8 @@ bool OperatorHandle::has_composite() const {
   return detail::record_of(*entry_of(*table_).composite.load()).access != detail::CallableKernel::Access::Empty;
 }
 
+bool OperatorHandle::has_composite_for(Args args) const { return detail::composite_takes(entry_of(*table_), args); }
+
 void OperatorHandle::call_generally(Args args, Results results) const {
   with_defaults(entry_of(*table_), args, results, [this](Args all, Results to) { call_boxed(all, to); });
 }

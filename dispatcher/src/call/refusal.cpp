@@ -8,4 +8,9 @@ Refusal::Refusal(const OperatorHandle& op, ErrorCode code, std::string_view mess
 
 Refusal::~Refusal() = default;
 
+bool Refusal::take(const OperatorHandle& op) {
+  if (unnamed_) fail(code(), op.name(), ": ", what());
+  return std::exchange(refused_, nullptr) == &op.table();
+}
+
 }  // namespace keyway

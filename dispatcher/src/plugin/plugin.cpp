@@ -1,5 +1,6 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_split.h>
+#include <keyway/float_mode.h>
 #include <keyway/plugin.h>
 
 #include <algorithm>
@@ -36,6 +37,8 @@ Loader& loader() {
 
 Plugin load(const std::string& path) {
   const std::lock_guard lock(loader().mutex);
+  // A library built with -ffast-math changes the mode as it loads.
+  const detail::FloatModeGuard unchanged{detail::FloatMode()};
   const detail::MappedPlugin info = detail::map_plugin(path);
   for (const std::shared_ptr<LoadedPlugin>& plugin : loader().plugins) {
     if (plugin->identity != info.identity) continue;

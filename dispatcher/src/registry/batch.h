@@ -3,6 +3,7 @@
 
 #include <keyway/library.h>
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,10 +14,13 @@
 
 namespace keyway::detail {
 
+// One for each schema that a name has had, by its text and whether it allows mixed devices.
+using Entries = std::map<std::pair<std::string, bool>, std::unique_ptr<Entry>>;
+
 // Each `origin` reads "file:line in library".
 
 struct Definition {
-  std::unique_ptr<Entry> fresh;  // the registry keeps this one, or revives an older one with the same schema
+  Entries fresh;  // just one, which the registry keeps unless it revives an older one with the same schema
   std::string origin;
   Entry* entry = nullptr;  // whichever it uses
   std::string name;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "registry/batch.h"
+#include "registry/name_index.h"
 
 namespace keyway::detail {
 
@@ -18,7 +19,8 @@ using Kernels = std::vector<const Registration*>;  // by ascending rank
 struct Operator {
   const Definition* definition = nullptr;
   Kernels kernels;
-  std::vector<std::unique_ptr<Entry>> entries;  // one for each schema that it has had
+  Entries entries;
+  IndexedName indexed;
 };
 
 // A kernel or fallback that could serve an operator.

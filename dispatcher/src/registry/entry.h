@@ -34,10 +34,6 @@ struct Entry : CallTable {
   const Schema schema;
   const std::string name;
 
-  // These belong to NameIndex.
-  std::atomic<const Entry*> next_overload{nullptr};
-  std::atomic<uint64_t> last_change{0};
-
   // The library that defines it, or last did. Guarded by the registry's lock.
   std::string library;
 };

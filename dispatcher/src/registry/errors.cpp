@@ -87,7 +87,7 @@ std::string mention_failed_plugins(const Catalog& catalog) {
          suggest_names(catalog, name), mention_pending(catalog, name, std::nullopt), mention_failed_plugins(catalog));
   }
   const Operator& op = found->second;
-  const Entry& old = wanted != nullptr ? *wanted : *op.entries.back();
+  const Entry& old = wanted != nullptr ? *wanted : *op.indexed.entry.load();
   if (op.definition == nullptr) {
     fail(wanted != nullptr ? ErrorCode::Unloaded : ErrorCode::NotFound, name, " is no longer defined: '", old.library,
          "' was unloaded. Load it again.", mention_failed_plugins(catalog));
@@ -128,8 +128,10 @@ void fail_no_kernel(const Catalog& catalog, const Entry& entry, TensorTypeId id,
   const Operator& op = check_defined(catalog, entry);
   const IdTable& ids = id_table();
   TensorTypeSet served;
+  TensorTypeSet falling_back;
   for (const TensorTypeId other : ids.backends - id) {
-    if (catalog.candidate(op, other).registration != nullptr) served |= other;
+    const Coverage kind = catalog.candidate(op, other).kind;
+    if (kind != Coverage::Nothing) (kind == Coverage::Fallback ? falling_back : served) |= other;
   }
   if (const Registration* first = catalog.candidate(op, id).registration;
       first != nullptr && first->record->when != nullptr) {
@@ -142,6 +144,7 @@ void fail_no_kernel(const Catalog& catalog, const Entry& entry, TensorTypeId id,
       id != kCPU && id != kMeta && ids[id].device_type == id && catalog.providers[id.index()] == nullptr;
   fail(ErrorCode::NoKernel, entry.name, " has no kernel for ", id, " (", what_chose(entry, id, args), ").\n",
        served.empty() ? "It has no kernel for any backend." : concat("It has kernels for: ", served, "."),
+       falling_back.empty() ? "" : concat(" These have only a fallback: ", falling_back, "."),
        unloaded ? concat("\nThe library that provided ", id, " was unloaded, or was never loaded.") : "",
        mention_pending(catalog, entry.name, id), mention_failed_plugins(catalog), "\n",
        served.empty() ? "Register" : advice, " a ", id, " kernel",

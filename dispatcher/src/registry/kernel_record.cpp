@@ -1,5 +1,7 @@
 #include "registry/kernel_record.h"
 
+#include <keyway/fork.h>
+
 #include <map>
 #include <mutex>
 #include <tuple>
@@ -13,8 +15,10 @@ namespace {
 
 using Access = CallableKernel::Access;
 
+constinit std::mutex mutex;  // for the pool
+[[maybe_unused]] const bool kForkSafe = detail::hold_across_fork<mutex>();
+
 struct Pool {
-  std::mutex mutex;
   std::map<std::tuple<const void*, const void*, std::string>, std::unique_ptr<KernelRecord>> shared;
   const KernelRecord* first_free = nullptr;
 };
@@ -31,7 +35,7 @@ void fill(KernelRecord& record, const KernelFunctions& kernel, std::string origi
 }
 
 const KernelRecord* shared_record(const KernelFunctions& kernel, std::string origin) {
-  const std::lock_guard lock(pool().mutex);
+  const std::lock_guard lock(mutex);
   auto& record = pool().shared[{reinterpret_cast<const void*>(kernel.boxed), kernel.context, origin}];
   if (!record) {
     record = std::make_unique<KernelRecord>();
@@ -44,7 +48,7 @@ const KernelRecord* shared_record(const KernelFunctions& kernel, std::string ori
 }
 
 KernelRecord* take_guarded_record() {
-  const std::lock_guard lock(pool().mutex);
+  const std::lock_guard lock(mutex);
   if (pool().first_free != nullptr)
     return const_cast<KernelRecord*>(std::exchange(pool().first_free, pool().first_free->next_free));
   auto* record = new KernelRecord;
@@ -107,7 +111,7 @@ void reclaim_if_idle(const CallableKernel* kernel) noexcept {
   if (life % 2 == 0 || !heavy_fence() || is_marked(kernel) || !record.life.compare_exchange_strong(life, life + 1))
     return;
   if (record.functions.destroy != nullptr) record.functions.destroy(record.functions.context);
-  const std::lock_guard lock(pool().mutex);
+  const std::lock_guard lock(mutex);
   record.next_free = std::exchange(pool().first_free, &record);
 }
 

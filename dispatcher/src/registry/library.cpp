@@ -4,6 +4,7 @@
 #include <keyway/library.h>
 
 #include <algorithm>
+#include <array>
 
 #include "registry/library_state.h"
 #include "schema/schema_internal.h"
@@ -32,6 +33,41 @@ std::vector<std::string> sorted_names(std::vector<std::string> names) {
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
   return names;
+}
+
+// How much an open transaction held at one time.
+class Savepoint {
+ public:
+  explicit Savepoint(Batch& batch) {
+    for_each_list(batch, [&](size_t index, const auto& list) { sizes_.at(index) = list.size(); });
+  }
+  void roll_back(Batch& batch) const {
+    for_each_list(batch, [&](size_t index, auto& list) {
+      while (list.size() > sizes_.at(index)) list.pop_back();
+    });
+  }
+
+ private:
+  template <class Visitor>
+  static void for_each_list(Batch& batch, const Visitor& visitor) {
+    auto& [ids, opaque_names, definitions, kernels, hooks, problems] = batch;
+    size_t index = 0;
+    [&](auto&... lists) { (visitor(index++, lists), ...); }(ids, opaque_names, definitions, kernels, hooks, problems);
+  }
+
+  std::array<size_t, 6> sizes_{};
+};
+
+// The table of ids as it will be once `open` is committed.
+IdTable with_ids_of(const Batch& open) {
+  IdTable table = id_table();
+  for (const IdRegistration& id : open.ids) {
+    try {
+      table.declare(id.id, id.declaration);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the commit reports it
+    }
+  }
+  return table;
 }
 
 KernelFunctions from_abi1(const Kernel& kernel) {
@@ -143,16 +179,19 @@ Library::Library(std::unique_ptr<detail::LibraryState> state) : state_(std::move
 Library::~Library() = default;
 
 void Library::together(FunctionRef<void()> steps) {
-  if (state_->transaction) return steps();
-  state_->transaction = std::make_unique<Batch>();
+  const bool nested = state_->transaction != nullptr;
+  if (!nested) state_->transaction = std::make_unique<Batch>();
+  const detail::Savepoint start(*state_->transaction);
   try {
     steps();
   } catch (...) {
+    start.roll_back(*state_->transaction);
+    if (nested) throw;
     state_->transaction.reset();
     state_->release_ids();
     throw;
   }
-  state_->commit(std::move(state_->transaction));
+  if (!nested) state_->commit(std::move(state_->transaction));
 }
 
 Schema Library::parse(std::string_view schema) const {
@@ -162,6 +201,9 @@ Schema Library::parse(std::string_view schema) const {
   });
   if (const Batch* open = state_->transaction.get()) {
     opaque_names.insert(opaque_names.end(), open->opaque_names.begin(), open->opaque_names.end());
+    // A default may name a device that the same transaction declares.
+    if (!open->ids.empty() && schema.find("Device") != std::string_view::npos)
+      return detail::parse_schema(schema, opaque_names, detail::with_ids_of(*open));
   }
   return parse_schema(schema, opaque_names);
 }
@@ -175,7 +217,10 @@ void Library::define(std::string_view schema, const detail::KernelFunctions& com
         parse(infer ? detail::infer_schema(schema, *composite.signature) : schema), options);
     const std::string name = entry->name;
     detail::check_operator_name(name);
-    batch.definitions.push_back({.fresh = std::move(entry), .origin = origin, .name = name});
+    detail::Entries fresh;
+    const std::pair key(to_string(entry->schema), options.mixed_devices);
+    fresh.emplace(key, std::move(entry));
+    batch.definitions.push_back({.fresh = std::move(fresh), .origin = origin, .name = name});
     if (composite.boxed == nullptr) return;
     batch.kernels.push_back({.op = name,
                              .key = kComposite,

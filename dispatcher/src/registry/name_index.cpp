@@ -8,16 +8,16 @@ namespace keyway::detail {
 size_t NameIndex::place_of(const Buckets& buckets, std::string_view name) noexcept {
   for (size_t place = std::hash<std::string_view>()(name);; ++place) {
     place &= buckets.size() - 1;
-    const Entry* entry = buckets[place].load();
-    if (entry == nullptr || entry->schema.name == name) return place;
+    const IndexedName* first = buckets[place].load();
+    if (first == nullptr || first->stem() == name) return place;
   }
 }
 
-const Entry* NameIndex::first_overload(std::string_view name) const noexcept {
+const IndexedName* NameIndex::first_overload(std::string_view name) const noexcept {
   const Buckets& buckets = *current_.load();
-  const Entry* entry = buckets[place_of(buckets, name)].load();
+  const IndexedName* first = buckets[place_of(buckets, name)].load();
   // Another name may have taken the bucket since it was found empty.
-  return entry != nullptr && entry->schema.name == name ? entry : nullptr;
+  return first != nullptr && first->stem() == name ? first : nullptr;
 }
 
 void NameIndex::reserve(size_t more) {
@@ -25,21 +25,19 @@ void NameIndex::reserve(size_t more) {
   if (old != nullptr && 2 * (names_ + more) < old->size()) return;
   Buckets& larger = *tables_.emplace_back(std::make_unique<Buckets>(std::bit_ceil(4 * (names_ + more + 1))));
   for (size_t i = 0; old != nullptr && i < old->size(); ++i) {
-    if (const Entry* entry = (*old)[i].load()) larger[place_of(larger, entry->schema.name)] = entry;
+    if (const IndexedName* first = (*old)[i].load()) larger[place_of(larger, first->stem())] = first;
   }
   current_ = &larger;
 }
 
-void NameIndex::add(Entry& entry) noexcept {
+void NameIndex::define(IndexedName& name, const Entry& entry) noexcept {
+  name.last_change = (2 * (published_ + 1)) + 1;
+  if (name.entry.exchange(&entry) != nullptr) return;
   Buckets& buckets = *tables_.back();
-  std::atomic<const Entry*>& first = buckets[place_of(buckets, entry.schema.name)];
+  std::atomic<const IndexedName*>& first = buckets[place_of(buckets, name.stem())];
   if (first == nullptr) ++names_;
-  entry.next_overload = first.load();
-  first = &entry;
-}
-
-void NameIndex::set_defined(Entry& entry, bool defined) noexcept {
-  entry.last_change = (2 * (published_ + 1)) + (defined ? 1 : 0);
+  name.next_overload = first.load();
+  first = &name;
 }
 
 }  // namespace keyway::detail

@@ -1,5 +1,7 @@
 #include "registry/registry.h"
 
+#include <keyway/fork.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -42,6 +44,9 @@ void check_agreement(const Registration& kernel, const Definition& definition, B
 
 }  // namespace
 
+constinit std::mutex Registry::mutex_;
+const bool Registry::kForkSafe = hold_across_fork<mutex_>();
+
 void Registry::commit(Batch& batch, const std::string& library, const Namespaces& own) {
   const std::lock_guard lock(mutex_);
   std::unique_ptr<IdTable> grown;
@@ -64,10 +69,10 @@ void Registry::commit(Batch& batch, const std::string& library, const Namespaces
   for (size_t i = 0; i < batch.definitions.size(); ++i) {
     Definition& definition = batch.definitions[i];
     definition.entry->library = std::move(owners[i]);
-    names_.set_defined(*definition.entry, true);
-    if (!definition.fresh) continue;
-    names_.add(*definition.entry);
-    catalog_.operators.find(definition.name)->second.entries.push_back(std::move(definition.fresh));
+    Operator& op = catalog_.operators.find(definition.name)->second;
+    op.entries.merge(definition.fresh);
+    definition.fresh.clear();
+    names_.define(op.indexed, *definition.entry);
   }
   for (const IdRegistration& id : batch.ids) {
     if (id.functions != nullptr) set_device_functions(id.id, id.functions);
@@ -80,7 +85,8 @@ void Registry::commit(Batch& batch, const std::string& library, const Namespaces
 
 void Registry::remove(const Batch& batch) noexcept {
   const std::lock_guard lock(mutex_);
-  for (const Definition& definition : batch.definitions) names_.set_defined(*definition.entry, false);
+  for (const Definition& definition : batch.definitions)
+    names_.undefine(catalog_.operators.find(definition.name)->second.indexed);
   names_.publish();
   unlink(batch);
   refresh_tables(catalog_, batch, false);
@@ -122,15 +128,9 @@ void Registry::link_definition(Definition& definition, Batch& batch) {
   if (op.definition != nullptr) {
     return complain(batch, definition.origin, definition.name, " is already defined at ", op.definition->origin, ".");
   }
-  definition.entry = definition.fresh.get();
-  for (const std::unique_ptr<Entry>& old : op.entries) {
-    if (old->mixed_devices == definition.entry->mixed_devices &&
-        to_string(old->schema) == to_string(definition.entry->schema)) {
-      definition.entry = old.get();
-      definition.fresh.reset();
-    }
-  }
-  op.entries.reserve(op.entries.size() + 1);
+  const auto& [key, fresh] = *definition.fresh.begin();
+  const auto old = op.entries.find(key);
+  definition.entry = (old != op.entries.end() ? old->second : fresh).get();
   op.definition = &definition;
   for (const Registration* waiting : op.kernels) check_agreement(*waiting, definition, batch);
 }

@@ -45,7 +45,8 @@ class Registry {
   void check_target(const Registration& kernel, const Namespaces& own, Batch& batch) const;
   void unlink(const Batch& batch) noexcept;
 
-  mutable std::mutex mutex_;
+  static constinit std::mutex mutex_;  // the process has one registry
+  static const bool kForkSafe;
   Catalog catalog_;
   NameIndex names_;
   std::vector<std::unique_ptr<DeviceFunctions>> kept_functions_;

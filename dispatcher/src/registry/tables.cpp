@@ -21,9 +21,7 @@ void chain(const Catalog& catalog, const Operator& op, const Kernels& kernels) {
   }
 }
 
-// With no `op`, the entry is not defined. Its layers then stop a call as its backends do, so that no call made while it
-// comes or goes can skip a layer and still reach a kernel.
-void refresh_entry(const Catalog& catalog, Entry& entry, const Operator* op) {
+void refresh_entry(const Catalog& catalog, Entry& entry, const Operator& op) {
   const IdTable& ids = id_table();
   // Ids yet to be declared count too, since a caller may read this before they are and a kernel after.
   entry.several_devices = ids.several_devices.bits() | ~ids.all.bits();
@@ -31,20 +29,28 @@ void refresh_entry(const Catalog& catalog, Entry& entry, const Operator* op) {
   entry.layers = (ids.all - ids.backends).bits();
   TensorTypeSet skipped;
   for (const TensorTypeId id : ids.all) {
-    const Candidate first = op != nullptr ? catalog.candidate(*op, id) : Candidate();
+    const Candidate first = catalog.candidate(op, id);
     Slot& slot = entry.kernels[id.index()];
-    op != nullptr ? point(slot, first) : slot.store(&start_again());
+    point(slot, first);
     entry.coverage[id.index()].store(first.kind, std::memory_order_relaxed);
     if (slot == &no_kernel() && !ids.backends.has(id)) skipped |= id;
   }
-  op != nullptr ? point(entry.composite, catalog.candidate(*op, kComposite)) : entry.composite.store(&start_again());
+  point(entry.composite, catalog.candidate(op, kComposite));
   entry.relevant = ~skipped.bits();
+}
+
+// For an entry that is no longer defined. Its layers stop a call as its backends do, so that no call made while it
+// comes or goes can skip a layer and still reach a kernel.
+void close_entry(Entry& entry) {
+  for (Slot& slot : entry.kernels) slot.store(&start_again());
+  for (std::atomic<Coverage>& each : entry.coverage) each.store(Coverage::Nothing, std::memory_order_relaxed);
+  entry.composite = &start_again();
+  entry.relevant = ~uint64_t{0};
 }
 
 void refresh_operator(const Catalog& catalog, const Operator& op) {
   chain(catalog, op, op.kernels);
-  for (const std::unique_ptr<Entry>& entry : op.entries)
-    refresh_entry(catalog, *entry, op.definition != nullptr && op.definition->entry == entry.get() ? &op : nullptr);
+  if (op.definition != nullptr) refresh_entry(catalog, *op.definition->entry, op);
 }
 
 void refresh_fallbacks(const Catalog& catalog) {
@@ -58,6 +64,9 @@ void refresh_fallbacks(const Catalog& catalog) {
 }  // namespace
 
 void refresh_tables(const Catalog& catalog, const Batch& batch, bool new_ids) noexcept {
+  for (const Definition& definition : batch.definitions) {
+    if (catalog.find_defined(*definition.entry) == nullptr) close_entry(*definition.entry);
+  }
   if (new_ids || std::ranges::any_of(batch.kernels, &std::string::empty, &Registration::op)) {
     refresh_fallbacks(catalog);
     for (const auto& [name, op] : catalog.operators) refresh_operator(catalog, op);

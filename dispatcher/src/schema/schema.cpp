@@ -50,7 +50,7 @@ void visit_marked(const Type& type, const IValue& value, const Alias& outer,
                   FunctionRef<void(const Tensor&, const Alias&)> visitor) {
   const Alias& mark = type.alias && !outer.writes ? *type.alias : outer;
   if (type.items.empty()) return for_each_tensor(value, [&](const Tensor& tensor) { visitor(tensor, mark); });
-  if (value.is_none()) return;
+  if (!detail::holds_placed(value)) return;
   if (type.kind == Kind::Optional || Boxes::item_kind(value) != IValue::Kind::None) {
     return visit_marked(type.items[0], value, mark, visitor);
   }

@@ -70,7 +70,6 @@ std::optional<Default> read_token(Scanner& scanner) {
 
 // What `value` means as a default for `type`, where that is not itself.
 IValue interpret(Type& type, const IValue& value) {
-  if (value.kind() == IValue::Kind::String && type.kind == Kind::Device) return Device(value.to<std::string_view>());
   if (value.kind() == IValue::Kind::Float && type.kind == Kind::Complex)
     return std::complex<double>(value.to<double>());
   if (value.kind() != IValue::Kind::Int) return value;
@@ -85,17 +84,17 @@ IValue interpret(Type& type, const IValue& value) {
   return value;
 }
 
-Default read(Scanner& scanner, Type& type);
+Default read(Scanner& scanner, Type& type, const IdTable& ids);
 
 // After the opening bracket. The recursion follows the type, whose depth is already limited.
-Default read_items(Scanner& scanner, Type& type) {
+Default read_items(Scanner& scanner, Type& type, const IdTable& ids) {
   const bool is_list = type.kind == Kind::List;
   const std::string_view close = is_list ? "]" : ")";
   std::vector<IValue> values;
   std::vector<std::string> texts;
   while (is_list ? !scanner.take(close) : values.size() < type.items.size()) {
     if (!values.empty()) scanner.expect(",");
-    Default item = read(scanner, type.items[is_list ? 0 : values.size()]);
+    Default item = read(scanner, type.items[is_list ? 0 : values.size()], ids);
     values.push_back(std::move(item.value));
     texts.push_back(std::move(item.text));
   }
@@ -103,14 +102,15 @@ Default read_items(Scanner& scanner, Type& type) {
   return {is_list ? list(values) : tuple(values), concat(is_list ? "[" : "(", absl::StrJoin(texts, ", "), close)};
 }
 
-Default read(Scanner& scanner, Type& type) {
+Default read(Scanner& scanner, Type& type, const IdTable& ids) {
   const size_t start = scanner.position();
-  if (type.kind == Kind::Optional) return scanner.take("None") ? Default{{}, "None"} : read(scanner, type.items[0]);
+  if (type.kind == Kind::Optional)
+    return scanner.take("None") ? Default{{}, "None"} : read(scanner, type.items[0], ids);
   if ((type.kind == Kind::List && scanner.take("[")) || (type.kind == Kind::Tuple && scanner.take("("))) {
-    return read_items(scanner, type);
+    return read_items(scanner, type, ids);
   }
   if (type.kind == Kind::List && type.length && type.items[0].items.empty()) {
-    Default item = read(scanner, type.items[0]);
+    Default item = read(scanner, type.items[0], ids);
     return {list(std::vector<IValue>(*type.length, item.value)), std::move(item.text)};
   }
   if ((type.kind == Kind::Dict || type.kind == Kind::TensorOptions) && scanner.take("{")) {
@@ -118,11 +118,11 @@ Default read(Scanner& scanner, Type& type) {
     return {type.kind == Kind::Dict ? dict({}) : IValue(TensorOptions()), "{}"};
   }
   std::optional<Default> token = read_token(scanner);
-  try {
-    if (token) token->value = interpret(type, token->value);
-  } catch (const Error&) {
-    scanner.reject(start, "The default is not a loaded device");
+  if (token && token->value.kind() == IValue::Kind::String && type.kind == Kind::Device) {
+    token->value = find_device(token->value.to<std::string_view>(), ids);
+    if (token->value.is_none()) scanner.reject(start, "The default is not a loaded device");
   }
+  if (token) token->value = interpret(type, token->value);
   if (!token || !type.accepts(token->value))
     scanner.reject(
         start, concat("The default is not a valid ", type, type.kind == Kind::Bool ? " (write True or False)" : ""));
@@ -133,8 +133,8 @@ Default read(Scanner& scanner, Type& type) {
 
 }  // namespace
 
-void parse_default(Scanner& scanner, Argument& argument) {
-  Default parsed = read(scanner, argument.type);
+void parse_default(Scanner& scanner, Argument& argument, const IdTable& ids) {
+  Default parsed = read(scanner, argument.type, ids);
   argument.default_value = std::move(parsed.value);
   argument.default_text = std::move(parsed.text);
 }

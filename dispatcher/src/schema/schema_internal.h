@@ -16,6 +16,11 @@ uint32_t plain_kinds(const Type& type);
 // Whether a C++ type whose trait gives `from_cpp` can stand for `declared`.
 bool agrees(const Type& declared, const Type& from_cpp);
 
+struct IdTable;
+
+// As the public one, with the devices of `ids`.
+Schema parse_schema(std::string_view text, ListRef<std::string> opaque_names, const IdTable& ids);
+
 // One type, in which any unknown name is opaque.
 Type parse_type(std::string_view text);
 

@@ -51,8 +51,8 @@ std::string_view advice_for(std::string_view unknown) {
 class Parser {
  public:
   // With no `opaque_names`, every unknown name is opaque.
-  Parser(std::string_view text, std::optional<ListRef<std::string>> opaque_names)
-      : scanner_(text), opaque_names_(opaque_names) {
+  Parser(std::string_view text, std::optional<ListRef<std::string>> opaque_names, const detail::IdTable& ids)
+      : scanner_(text), opaque_names_(opaque_names), ids_(ids) {
     if (text.size() > kMaxSchemaBytes) {
       fail(ErrorCode::Limit, "The schema has ", text.size(), " bytes: the limit is ", kMaxSchemaBytes, " (64 KiB).");
     }
@@ -189,7 +189,7 @@ class Parser {
       const size_t start = scanner_.position();
       argument.name = scanner_.word("the argument's name");
       if (scanner_.take("=")) {
-        detail::parse_default(scanner_, argument);
+        detail::parse_default(scanner_, argument, ids_);
       } else if (!starred && !all.empty() && all.back().default_value) {
         scanner_.reject(start, "An argument with no default follows one with a default");
       }
@@ -217,15 +217,20 @@ class Parser {
 
   Scanner scanner_;
   std::optional<ListRef<std::string>> opaque_names_;
+  const detail::IdTable& ids_;
 };
 
 }  // namespace
 
 Schema parse_schema(std::string_view text, ListRef<std::string> opaque_names) {
-  return Parser(text, opaque_names).whole_schema();
+  return detail::parse_schema(text, opaque_names, detail::id_table());
 }
 
-Type detail::parse_type(std::string_view text) { return Parser(text, std::nullopt).whole_type(); }
+Schema detail::parse_schema(std::string_view text, ListRef<std::string> opaque_names, const IdTable& ids) {
+  return Parser(text, opaque_names, ids).whole_schema();
+}
+
+Type detail::parse_type(std::string_view text) { return Parser(text, std::nullopt, id_table()).whole_type(); }
 
 bool detail::is_identifier(std::string_view text) {
   return !text.empty() && !is_digit(text[0]) && std::ranges::all_of(text, is_word_letter);

@@ -1,4 +1,5 @@
 #include <keyway/cpu_fallback.h>
+#include <keyway/fork.h>
 
 #include <algorithm>
 #include <array>
@@ -13,9 +14,11 @@
 namespace keyway {
 namespace {
 
+constinit std::mutex mutex;  // for every Ledger
+[[maybe_unused]] const bool kForkSafe = detail::hold_across_fork<mutex>();
+
 // One backend's policies and counts.
 struct Ledger {
-  std::mutex mutex;
   std::map<std::string, FallbackPolicy, std::less<>> policies;  // "" is all operators
   std::map<std::string, FallbackCount> counts;
   std::set<std::string> warned;
@@ -30,7 +33,7 @@ Ledger& ledger_of(TensorTypeId backend) {
 void apply_policy(const OperatorHandle& op, TensorTypeId backend, FallbackPolicy policy) {
   Ledger& ledger = ledger_of(backend);
   if (policy == FallbackPolicy::Allow && !ledger.has_policies) return;
-  const std::lock_guard lock(ledger.mutex);
+  const std::lock_guard lock(mutex);
   const Schema& schema = op.schema();
   for (const std::string& name :
        {std::string(), schema.name, schema.overload.empty() ? schema.name + ".default" : op.name()}) {
@@ -49,7 +52,7 @@ void apply_policy(const OperatorHandle& op, TensorTypeId backend, FallbackPolicy
 
 void record(TensorTypeId backend, const FallbackCount& call) {
   Ledger& ledger = ledger_of(backend);
-  const std::lock_guard lock(ledger.mutex);
+  const std::lock_guard lock(mutex);
   FallbackCount& count = ledger.counts.try_emplace(call.op, FallbackCount{.op = call.op}).first->second;
   ++count.calls;
   count.bytes_to_cpu += call.bytes_to_cpu;
@@ -100,14 +103,14 @@ void register_cpu_fallback(Library& library, TensorTypeId backend, FallbackPolic
 void set_fallback_policy(TensorTypeId backend, FallbackPolicy policy, std::string_view op) {
   if (!op.empty()) find_overloads(op);  // a misspelled name would otherwise do nothing
   Ledger& ledger = ledger_of(backend);
-  const std::lock_guard lock(ledger.mutex);
+  const std::lock_guard lock(mutex);
   ledger.policies[std::string(op)] = policy;
   ledger.has_policies = true;
 }
 
 std::vector<FallbackCount> fallback_counts(TensorTypeId backend) {
   Ledger& ledger = ledger_of(backend);
-  const std::lock_guard lock(ledger.mutex);
+  const std::lock_guard lock(mutex);
   std::vector<FallbackCount> counts;
   counts.reserve(ledger.counts.size());
   for (const auto& [name, count] : ledger.counts) counts.push_back(count);
@@ -119,7 +122,7 @@ std::vector<FallbackCount> fallback_counts(TensorTypeId backend) {
 
 void reset_fallback(TensorTypeId backend) {
   Ledger& ledger = ledger_of(backend);
-  const std::lock_guard lock(ledger.mutex);
+  const std::lock_guard lock(mutex);
   ledger.policies.clear();
   ledger.has_policies = false;
   ledger.counts.clear();

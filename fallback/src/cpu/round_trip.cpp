@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "cpu/stand_ins.h"
 
@@ -42,11 +43,14 @@ FallbackCount run_on_cpu(const OperatorHandle& op, TensorTypeId backend, Args ar
   Device home(backend);  // where the results go: a Device argument's, else the first tensor's
   StandIns on_host{Device()};
   std::vector<Tensor> written;
+  std::set<const TensorImpl*> left_in_place;
+  // An operator that allows mixed devices may have those of other backends too.
+  const auto is_foreign = [](Device device) { return !device.is_cpu() && !device.is_meta(); };
   for (size_t i = 0; i < args.size(); ++i) {
     for_each_tensor(schema.arguments[i].type, args[i], [&](const Tensor& tensor, const Alias& mark) {
-      if (tensor.device().type() != backend) return;
+      if (!is_foreign(tensor.device())) return void(left_in_place.insert(&tensor.impl()));
       on_host.add(tensor, mark.writes && tensor.numel() == 0);  // an empty output may grow over what follows it
-      if (home.index() < 0) home = tensor.device();
+      if (home.index() < 0 && tensor.device().type() == backend) home = tensor.device();
       if (mark.writes) written.push_back(tensor);
     });
   }
@@ -55,7 +59,7 @@ FallbackCount run_on_cpu(const OperatorHandle& op, TensorTypeId backend, Args ar
   for (const IValue& value : args) {
     host_args.push_back(on_host.substitute(value, [&](Device device) {
       if (device.type() == backend && device.index() >= 0) home = device;
-      return device.type() == backend;
+      return is_foreign(device);
     }));
   }
   {
@@ -76,7 +80,7 @@ FallbackCount run_on_cpu(const OperatorHandle& op, TensorTypeId backend, Args ar
     for_each_tensor(schema.results[i].type, results[i], [&](const Tensor& tensor, const Alias& mark) {
       if (!tensor.defined() || on_host.original_of(tensor) != nullptr) return;
       if (on_host.shares_storage_with(tensor)) refuse_view(op, backend);
-      if (!tensor.device().is_cpu() || mark.writes) return;
+      if (!tensor.device().is_cpu() || (mark.writes && left_in_place.contains(&tensor.impl()))) return;
       if (tensor.has_storage()) return on_device.add(tensor);
       converted.emplace(&tensor.impl(), to(tensor.alias(), home));
     });

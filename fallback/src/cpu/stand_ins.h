@@ -31,20 +31,19 @@ class StandIns {
   Geometry geometry_for(const Tensor& original) const;
 
  private:
-  struct Range {
-    Ref<Storage> source;
-    Ref<Storage> copy;
-    int64_t begin;
-    int64_t end;
-  };
   struct Pair {
     Tensor original;
-    Tensor stand_in;
-    int64_t shift = 0;  // of the offset
+    bool to_the_end;
+    Tensor stand_in{};
+    Ref<Storage> copy{};  // the storage that the stand-in was given
+    int64_t copy_bytes = 0;
+    int64_t shift = 0;  // the bytes from the start of the original's storage to that of the copy
   };
 
+  // For tensors whose storages overlap. Returns the bytes copied.
+  int64_t copy_together(ListRef<Pair*> group);
+
   Device device_;
-  std::unordered_map<const Storage*, Range> ranges_;
   std::unordered_map<const TensorImpl*, Pair> pairs_;
   std::unordered_map<const TensorImpl*, const Tensor*> originals_;
   std::unordered_set<const Storage*> copies_;

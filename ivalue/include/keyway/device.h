@@ -7,10 +7,15 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace keyway {
 
 enum class Layout : uint8_t { Strided, Sparse, Opaque };
+
+namespace detail {
+struct IdTable;
+}
 
 // A device type, named by its dense backend's id, and an index if that backend has several devices.
 class KEYWAY_API Device {
@@ -33,6 +38,8 @@ class KEYWAY_API Device {
   friend constexpr bool operator==(Device, Device) = default;
 
  private:
+  friend struct detail::IdTable;
+
   TensorTypeId type_;
   int16_t index_ = -1;
 };
@@ -52,6 +59,10 @@ class KEYWAY_API DeviceGuard {
   void (*restore_)(int) = nullptr;
   int previous_ = 0;
 };
+
+// The calling thread's current device on each backend that has several and has been used. A backend that has not, or
+// whose driver fails, is left out, so that asking never starts a driver.
+KEYWAY_API std::vector<Device> current_devices();
 
 // A dtype, a device and a layout, each of which may be left unset. Unset, they read as float32, CPU and Strided.
 class TensorOptions {

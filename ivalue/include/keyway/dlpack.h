@@ -64,9 +64,9 @@ Managed* export_tensor(const Tensor& tensor) {
                              .byte_offset = 0};
   held->managed.manager_ctx = held.get();
   held->managed.deleter = [](Managed* self) {
-    std::unique_ptr<Export>(static_cast<Export*>(self->manager_ctx))->storage->unpin();
+    end_export(*std::unique_ptr<Export>(static_cast<Export*>(self->manager_ctx))->storage);
   };
-  held->storage->pin();
+  begin_export(*held->storage);
   return &held.release()->managed;
 }
 
@@ -89,8 +89,17 @@ Tensor import_tensor(Managed* managed) {
     if (self->deleter != nullptr) self->deleter(self);
   };
   void* data = given.data != nullptr ? static_cast<std::byte*>(given.data) + given.byte_offset : nullptr;
-  return Tensor::wrap({.data = data, .release = release, .context = managed}, std::move(geometry),
-                      dtype_of(given.dtype), device_of(given.device));
+  const DType dtype = dtype_of(given.dtype);
+  const Device device = device_of(given.device);
+  // Memory that has come back shares its storage again, so that a write through either tensor changes one version.
+  const Ref<Storage> own = data != nullptr ? find_export(data, storage_bytes(geometry, dtype), device) : Ref<Storage>();
+  const int64_t start = own ? static_cast<std::byte*>(data) - static_cast<std::byte*>(own->data()) : 0;
+  if (!own || start % element_size(dtype) != 0)
+    return Tensor::wrap({.data = data, .release = release, .context = managed}, std::move(geometry), dtype, device);
+  geometry.offset = start / element_size(dtype);
+  Tensor view(make_ref<TensorImpl>(own, std::move(geometry), dtype));
+  release(managed);
+  return view;
 }
 
 }  // namespace detail

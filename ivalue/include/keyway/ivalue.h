@@ -13,10 +13,14 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace keyway {
 
 inline constexpr size_t kMaxNesting = 64;
+// Of the tensors and devices in a value that nests. A part that it holds twice counts twice, since each call walks it
+// twice.
+inline constexpr size_t kMaxPlacedValues = size_t{1} << 24U;
 
 class IValue;
 
@@ -161,6 +165,13 @@ KEYWAY_API IValue map_tensors(const IValue& value, FunctionRef<Tensor(const Tens
 KEYWAY_API std::string to_string(const IValue& value);
 
 namespace detail {
+
+// Whether it has a tensor, a Device or TensorOptions at any depth. This takes constant time.
+KEYWAY_API bool holds_placed(const IValue& value);
+// As map_leaves, for only those three kinds.
+KEYWAY_API IValue map_placed(const IValue& value, FunctionRef<IValue(const IValue&)> change);
+// What `dict.find` gives for each key of the dict `keys`, in linear time.
+KEYWAY_API std::vector<const IValue*> find_keys(const IValue& dict, const IValue& keys);
 
 // Raw access to IValue, for the traits and the dispatcher.
 struct KEYWAY_API Boxes {

@@ -1,5 +1,22 @@
-// Attributes that the other headers share.
+// Attributes that the other headers share, and the compiler flags that they cannot be used with.
 #pragma once
+
+#include <version>
+
+// Strings and vectors cross between libkeyway and its users, so both must lay them out alike.
+#ifdef _GLIBCXX_DEBUG
+#error "Keyway cannot be used with -D_GLIBCXX_DEBUG, which changes the standard containers. Use -D_GLIBCXX_ASSERTIONS."
+#endif
+#if defined(__GLIBCXX__) && !_GLIBCXX_USE_CXX11_ABI
+#error "Keyway cannot be used with -D_GLIBCXX_USE_CXX11_ABI=0, which changes std::string."
+#endif
+namespace keyway::detail {
+struct Padded {
+  char first;
+  void* second;
+};
+static_assert(alignof(Padded) == alignof(void*), "Keyway cannot be used with -fpack-struct or inside #pragma pack.");
+}  // namespace keyway::detail
 
 #define KEYWAY_API __attribute__((visibility("default")))
 

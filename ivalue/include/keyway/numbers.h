@@ -98,6 +98,28 @@ KEYWAY_HOST_DEVICE inline float round_to_odd(double value) {
   return same_bits<float>((same_bits<uint32_t>(nearest) - (away_from_zero ? 1U : 0U)) | 1U);
 }
 
+// The same for an integer. One that a double cannot hold first loses its low bits in that way too.
+template <std::integral From>
+KEYWAY_HOST_DEVICE inline float round_to_odd(From value) {
+  if constexpr (sizeof(From) == 8) {
+    constexpr From kLow = 0x7ff;
+    const bool wide = static_cast<uint64_t>(value) + (std::is_signed_v<From> ? uint64_t{1} << 52U : 0) >= uint64_t{1}
+                                                                                                              << 53U;
+    value = wide && (value & kLow) != 0 ? (value & ~kLow) | (kLow + 1) : value;
+  }
+  return round_to_odd(static_cast<double>(value));
+}
+
+// An element in memory. Memory from outside may hold any byte but 0 for true, which a bool must not be read from.
+template <class T>
+KEYWAY_HOST_DEVICE inline T load_element(const void* from) {
+  if constexpr (std::same_as<T, bool>) {
+    return *static_cast<const uint8_t*>(from) != 0;
+  } else {
+    return *static_cast<const T*>(from);
+  }
+}
+
 template <std::integral To, std::floating_point From>
 KEYWAY_HOST_DEVICE inline To saturate(From value) {
   constexpr auto kTop = static_cast<To>(~uint64_t{0} >> (64 - (8 * sizeof(To)) + (std::is_signed_v<To> ? 1 : 0)));
@@ -128,7 +150,7 @@ KEYWAY_HOST_DEVICE inline To cast(From value) {
   } else if constexpr (ShortFloat<To> && (std::same_as<From, float> || sizeof(From) <= 2)) {
     return detail::narrow<To>(static_cast<float>(value));
   } else if constexpr (ShortFloat<To>) {
-    return detail::narrow<To>(detail::round_to_odd(static_cast<double>(value)));
+    return detail::narrow<To>(detail::round_to_odd(value));
   } else if constexpr (std::floating_point<From> && std::integral<To> && !std::same_as<To, bool>) {
     return detail::saturate<To>(value);
   } else {

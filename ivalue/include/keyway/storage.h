@@ -108,4 +108,13 @@ class KEYWAY_API Storage final : public Counted {
   alignas(16) std::byte small_[48];   // holds a small CPU tensor, to save an allocation
 };
 
+namespace detail {
+
+// Between these two another library holds the storage's address. They pin it, and let find_export see it.
+KEYWAY_API void begin_export(Storage& storage);
+KEYWAY_API void end_export(Storage& storage) noexcept;
+// The exported storage in which those bytes lie, or null.
+KEYWAY_API Ref<Storage> find_export(const void* data, int64_t bytes, Device device);
+
+}  // namespace detail
 }  // namespace keyway

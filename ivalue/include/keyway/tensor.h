@@ -160,6 +160,14 @@ class KEYWAY_API Tensor {
   Ref<TensorImpl> impl_;
 };
 
+namespace detail {
+// The error for reading the values of a Meta tensor.
+class KEYWAY_API NoValues : public Error {
+ public:
+  using Error::Error;
+};
+}  // namespace detail
+
 // Whether they have the same backend and dtype. Layers and device indices do not count.
 inline bool type_equal(const Tensor& a, const Tensor& b) {
   return a.backend() == b.backend() && a.dtype() == b.dtype();

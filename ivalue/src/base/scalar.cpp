@@ -7,6 +7,7 @@ namespace keyway {
 
 Scalar Scalar::load(const void* element, DType dtype) {
   return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) -> Scalar {
+    if constexpr (std::same_as<T, bool>) return detail::load_element<bool>(element);
     T value;
     std::memcpy(&value, element, sizeof value);
     if constexpr (ComplexNumber<T>) {

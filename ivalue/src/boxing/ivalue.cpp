@@ -15,11 +15,18 @@ namespace {
 using detail::Boxes;
 using Kind = IValue::Kind;
 
+// What is inside a container. A part that it holds several times is counted each time, as a walk would meet it.
+struct Census {
+  uint64_t depth : 8 = 0;
+  uint64_t values : 28 = 0;  // this stops just past kMaxPlacedValues
+  uint64_t placed : 28 = 0;  // the tensors, Devices and TensorOptions
+};
+
 // Precedes the items of an owned string, complex number, list, tuple or dict. The payload points at the items
 // themselves, so reading is the same whether they are owned or borrowed.
 struct alignas(16) Header {
   std::atomic<size_t> count{1};
-  size_t depth = 0;
+  Census census;
 };
 
 Header& header_of(const IValue& value) { return *(Boxes::payload<Header*>(value) - 1); }
@@ -44,15 +51,30 @@ decltype(auto) visit_items(const IValue& value, const Visitor& visitor) {
 // Items that are IValues always live behind a Header, even when the IValue that points at them is borrowed.
 bool holds_ivalues(const IValue& value) { return is_container(value) && Boxes::item_kind(value) == Kind::None; }
 
-size_t depth_of(const IValue& value) {
-  if (holds_ivalues(value)) return header_of(value).depth;
-  return is_container(value) ? 1 : 0;
+bool is_placed(Kind kind) { return kind == Kind::Tensor || kind == Kind::Device || kind == Kind::TensorOptions; }
+
+struct Totals {
+  size_t depth;
+  size_t values;
+  size_t placed;
+};
+
+Totals totals_of(const IValue& value) {
+  if (holds_ivalues(value)) {
+    const Census census = header_of(value).census;
+    return {census.depth, census.values, census.placed};
+  }
+  if (!is_container(value)) return {0, 1, is_placed(value.kind()) ? 1U : 0U};
+  return {1, value.size() + 1, is_placed(Boxes::item_kind(value)) ? value.size() : 0};
 }
+
+// Whether a walk for tensors and devices must go into its items.
+bool holds_placed_ivalues(const IValue& value) { return holds_ivalues(value) && header_of(value).census.placed != 0; }
 
 // A Header and `length` items made by `item(index)`. Returns the items.
 template <class T, class Maker>
-T* make_block(size_t length, size_t depth, const Maker& item) {
-  auto* header = new (::operator new(sizeof(Header) + (length * sizeof(T)))) Header{.depth = depth};
+T* make_block(size_t length, Census census, const Maker& item) {
+  auto* header = new (::operator new(sizeof(Header) + (length * sizeof(T)))) Header{.census = census};
   T* items = reinterpret_cast<T*>(header + 1);
   size_t made = 0;
   try {
@@ -67,17 +89,25 @@ T* make_block(size_t length, size_t depth, const Maker& item) {
 
 template <class T>
 IValue packed_list(ListRef<IValue> items) {
-  T* block = make_block<T>(items.size(), 1, [&](size_t i) { return items[i].to<T>(); });
+  T* block = make_block<T>(items.size(), {}, [&](size_t i) { return items[i].to<T>(); });
   return Boxes::adopt_items(Kind::List, detail::kPackedKind<T>, block, items.size());
 }
 
 template <class Getter>
 IValue boxed_items(Kind kind, size_t length, const Getter& item) {
-  size_t depth = 1;
-  for (size_t i = 0; i < length; ++i) depth = std::max(depth, depth_of(item(i)) + 1);
-  if (depth > kMaxNesting)
+  Totals totals{1, 1, 0};
+  for (size_t i = 0; i < length; ++i) {
+    const Totals part = totals_of(item(i));
+    totals = {std::max(totals.depth, part.depth + 1), totals.values + part.values, totals.placed + part.placed};
+  }
+  if (totals.depth > kMaxNesting)
     fail(ErrorCode::Limit, "The value is nested too deeply: the limit is ", kMaxNesting, " levels.");
-  return Boxes::adopt_items(kind, Kind::None, make_block<IValue>(length, depth, item), length);
+  if (totals.placed > kMaxPlacedValues) {
+    fail(ErrorCode::Limit, "The value holds too many tensors and devices, counting each repeat: the limit is ",
+         kMaxPlacedValues, ".");
+  }
+  const Census census{totals.depth, std::min(totals.values, kMaxPlacedValues + 1), totals.placed};
+  return Boxes::adopt_items(kind, Kind::None, make_block<IValue>(length, census, item), length);
 }
 
 struct KeyHash {
@@ -116,6 +146,18 @@ void release_opaque(detail::OpaqueBase* object) noexcept {
   --depth;
 }
 
+// The same kind of container, with `change` applied to each item, and to each key of a dict.
+IValue map_items(const IValue& value, FunctionRef<IValue(const IValue&)> change) {
+  if (value.kind() == Kind::Dict) {
+    std::vector<std::pair<IValue, IValue>> entries(value.size());
+    for (size_t i = 0; i < entries.size(); ++i) entries[i] = {change(value.key_at(i)), change(value.at(i))};
+    return dict(entries);
+  }
+  std::vector<IValue> items(value.size());
+  for (size_t i = 0; i < items.size(); ++i) items[i] = change(value.at(i));
+  return value.kind() == Kind::List ? list(items) : tuple(items);
+}
+
 size_t checked_index(const IValue& value, size_t index) {
   if (index >= value.size())
     fail(ErrorCode::InvalidArgument, "Index ", index, " is past the ", value.size(), " items.");
@@ -133,7 +175,7 @@ void IValue::acquire() {
     header_of(*this).count.fetch_add(1, std::memory_order_relaxed);
   } else {
     const void* block = visit_items(*this, []<class T>(ListRef<T> items) -> const void* {
-      return make_block<T>(items.size(), 1, [&](size_t i) { return items[i]; });
+      return make_block<T>(items.size(), {}, [&](size_t i) { return items[i]; });
     });
     std::memcpy(payload_, static_cast<const void*>(&block), sizeof payload_);
     word_ |= kHasHeader;
@@ -184,17 +226,20 @@ TensorTypeSet IValue::type_set() const {
   if (kind() == Kind::Tensor) return Traits<Tensor>::keys(to<Tensor>());
   if (kind() == Kind::Device) return to<Device>().type();
   if (kind() == Kind::TensorOptions) return to<TensorOptions>().type_set();
-  if (holds_ivalues(*this)) return Traits<ListRef<IValue>>::keys(Boxes::items<IValue>(*this));
+  if (holds_placed_ivalues(*this)) return Traits<ListRef<IValue>>::keys(Boxes::items<IValue>(*this));
   if (Boxes::item_kind(*this) == Kind::Tensor) return Traits<ListRef<Tensor>>::keys(Boxes::items<Tensor>(*this));
   return {};
 }
 
-std::string IValue::type_name() const { return detail::type_name_of(*this); }
+std::string IValue::type_name() const {
+  if (holds_ivalues(*this) && totals_of(*this).values > kMaxPlacedValues) return "a very large list, tuple or dict";
+  return detail::type_name_of(*this);
+}
 
 void for_each_tensor(const IValue& value, FunctionRef<void(const Tensor&)> visitor) {
   if (value.is_tensor()) {
     visitor(value.to<Tensor>());
-  } else if (holds_ivalues(value)) {
+  } else if (holds_placed_ivalues(value)) {
     for (const IValue& item : Boxes::items<IValue>(value)) for_each_tensor(item, visitor);
   } else if (Boxes::item_kind(value) == Kind::Tensor) {
     for (const Tensor& tensor : Boxes::items<Tensor>(value)) visitor(tensor);
@@ -203,20 +248,34 @@ void for_each_tensor(const IValue& value, FunctionRef<void(const Tensor&)> visit
 
 IValue map_leaves(const IValue& value, FunctionRef<IValue(const IValue&)> change) {
   if (!is_container(value)) return change(value);
-  if (value.kind() == Kind::Dict) {
-    std::vector<std::pair<IValue, IValue>> entries(value.size());
-    for (size_t i = 0; i < entries.size(); ++i) entries[i] = {change(value.key_at(i)), map_leaves(value.at(i), change)};
-    return dict(entries);
-  }
-  std::vector<IValue> items(value.size());
-  for (size_t i = 0; i < items.size(); ++i) items[i] = map_leaves(value.at(i), change);
-  return value.kind() == Kind::List ? list(items) : tuple(items);
+  return map_items(value, [&](const IValue& item) { return map_leaves(item, change); });
 }
 
+IValue detail::map_placed(const IValue& value, FunctionRef<IValue(const IValue&)> change) {
+  if (totals_of(value).placed == 0) return value;
+  if (!is_container(value)) return change(value);
+  return map_items(value, [&](const IValue& item) { return map_placed(item, change); });
+}
+
+bool detail::holds_placed(const IValue& value) { return totals_of(value).placed != 0; }
+
 IValue map_tensors(const IValue& value, FunctionRef<Tensor(const Tensor&)> change) {
-  if (value.type_set().empty()) return value;
-  return map_leaves(value,
-                    [&](const IValue& leaf) { return leaf.is_tensor() ? IValue(change(leaf.to<Tensor>())) : leaf; });
+  return detail::map_placed(
+      value, [&](const IValue& leaf) { return leaf.is_tensor() ? IValue(change(leaf.to<Tensor>())) : leaf; });
+}
+
+std::vector<const IValue*> detail::find_keys(const IValue& dict, const IValue& keys) {
+  Boxes::expect(dict, Kind::Dict);
+  Boxes::expect(keys, Kind::Dict);
+  const ListRef<IValue> items = Boxes::items<IValue>(dict);
+  std::unordered_set<const IValue*, KeyHash, KeyEqual> index;
+  for (size_t i = 0; i < items.size(); i += 2) index.insert(&items[i]);
+  std::vector<const IValue*> values;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const auto found = index.find(&Boxes::items<IValue>(keys)[2 * i]);
+    values.push_back(found != index.end() ? *found + 1 : nullptr);
+  }
+  return values;
 }
 
 bool operator==(const IValue& a, const IValue& b) {
@@ -234,14 +293,10 @@ bool operator==(const IValue& a, const IValue& b) {
     default: return Boxes::payload<uint64_t>(a) == Boxes::payload<uint64_t>(b);
   }
   if (a.size() != b.size()) return false;
+  const std::vector<const IValue*> others =
+      a.kind() == Kind::Dict ? detail::find_keys(b, a) : std::vector<const IValue*>();
   for (size_t i = 0; i < a.size(); ++i) {
-    if (a.kind() != Kind::Dict) {
-      if (a.at(i) != b.at(i)) return false;
-      continue;
-    }
-    const IValue key = a.key_at(i);
-    const IValue* other = key == b.key_at(i) ? &Boxes::items<IValue>(b)[(2 * i) + 1] : b.find(key);
-    if (other == nullptr || *other != a.at(i)) return false;
+    if (a.kind() == Kind::Dict ? others[i] == nullptr || *others[i] != a.at(i) : a.at(i) != b.at(i)) return false;
   }
   return true;
 }

@@ -25,8 +25,7 @@ bool is_device_index(const IdTable& table, TensorTypeId type, int index) {
 
 // The two halves of "name" or "name:index". Each is empty if it is wrong.
 struct DeviceText {
-  explicit DeviceText(std::string_view text) : name(text.substr(0, text.find(':'))) {
-    const IdTable& table = id_table();
+  DeviceText(std::string_view text, const IdTable& table) : name(text.substr(0, text.find(':'))) {
     for (const TensorTypeId id : table.backends) {
       if (is_device_type(table, id) && absl::EqualsIgnoreCase(table[id].name, std::string(name))) type = id;
     }
@@ -42,7 +41,7 @@ struct DeviceText {
 };
 
 Device parse_device(std::string_view text) {
-  const DeviceText parts(text);
+  const DeviceText parts(text, id_table());
   if (!parts.index) fail(ErrorCode::InvalidArgument, "'", text, "' is not a device: write a name, or name:index.");
   if (parts.type) return Device(*parts.type, *parts.index);
   std::vector<std::string> known;
@@ -55,10 +54,24 @@ Device parse_device(std::string_view text) {
 
 }  // namespace
 
-std::optional<Device> detail::find_device(std::string_view text) {
-  const DeviceText parts(text);
-  if (!parts.type || !parts.index || !is_device_index(id_table(), *parts.type, *parts.index)) return std::nullopt;
-  return Device(*parts.type, *parts.index);
+std::optional<Device> detail::find_device(std::string_view text, const IdTable& table) {
+  const DeviceText parts(text, table);
+  if (!parts.type || !parts.index || !is_device_index(table, *parts.type, *parts.index)) return std::nullopt;
+  return table.device(*parts.type, *parts.index);
+}
+
+std::vector<Device> current_devices() {
+  std::vector<Device> devices;
+  for (const TensorTypeId type : detail::used_device_types() & id_table().several_devices) {
+    const DeviceFunctions* functions = detail::functions_by_type[type.index()].load(std::memory_order_acquire);
+    std::optional<Device> current;
+    try {
+      if (functions != nullptr) current = Device(type, functions->current_device());
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a device that has failed reports it again at its next use
+    }
+    if (current) devices.push_back(*current);
+  }
+  return devices;
 }
 
 Device::Device(TensorTypeId type, int index) : type_(type) {

@@ -20,6 +20,8 @@ std::array<Reservation, kMaxTypeIds>& reservations() {
   return *kAll;
 }
 
+constinit std::atomic<uint64_t> used_types{0};
+
 bool must_precede(const IdDeclaration& a, const IdDeclaration& b) {
   return (a.is_layer && !b.is_layer) || std::ranges::count(a.above, b.name) != 0 ||
          std::ranges::count(b.below, a.name) != 0;
@@ -139,7 +141,12 @@ const DeviceFunctions& device_functions(Device device) {
     fail(ErrorCode::Unloaded, "The device ", device,
          " cannot be used: the library that provides it was unloaded, or was never loaded.");
   }
+  if (!used_device_types().has(device.type())) used_types |= TensorTypeSet(device.type()).bits();
   return *functions;
+}
+
+TensorTypeSet used_device_types() noexcept {
+  return TensorTypeSet::from_bits(used_types.load(std::memory_order_relaxed));
 }
 
 }  // namespace keyway::detail

@@ -38,6 +38,13 @@ struct IdTable {
     while (!(set = set & higher[best.index()]).empty()) best = *set.begin();
     return best;
   }
+  // A device as this table knows it, which need not have been published. The index must be one that it can have.
+  Device device(TensorTypeId type, int index) const {
+    Device made;
+    made.type_ = type;
+    made.index_ = static_cast<int16_t>(several_devices.has(type) ? index : -1);
+    return made;
+  }
   const IdDeclaration& operator[](TensorTypeId id) const { return *declarations[id.index()]; }
 
   TensorTypeSet all;
@@ -70,7 +77,10 @@ void set_device_functions(TensorTypeId device_type, const DeviceFunctions* funct
 // An error while they are null.
 const DeviceFunctions& device_functions(Device device);
 
-// What Device(text) gives, or nothing where that throws.
-std::optional<Device> find_device(std::string_view text);
+// What Device(text) would give with that table, or nothing where it would throw.
+std::optional<Device> find_device(std::string_view text, const IdTable& table = id_table());
+
+// The device types whose functions have ever been asked for.
+TensorTypeSet used_device_types() noexcept;
 
 }  // namespace keyway::detail

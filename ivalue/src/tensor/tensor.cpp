@@ -184,8 +184,10 @@ Tensor Tensor::view(Geometry geometry) const {
 void Tensor::fail_undefined() { fail(ErrorCode::InvalidArgument, "The tensor is undefined."); }
 
 void Tensor::fail_no_data() const {
-  fail(ErrorCode::InvalidArgument, "The tensor ", describe(*this), " has no ",
-       has_storage() ? "values." : "strides or storage.", layout() == Layout::Sparse ? " Call to_dense first." : "");
+  if (has_storage())
+    throw detail::NoValues(ErrorCode::InvalidArgument, concat("The tensor ", describe(*this), " has no values."));
+  fail(ErrorCode::InvalidArgument, "The tensor ", describe(*this), " has no strides or storage.",
+       layout() == Layout::Sparse ? " Call to_dense first." : "");
 }
 
 void Tensor::fail_dtype(DType asked) const {

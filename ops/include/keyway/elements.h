@@ -58,6 +58,7 @@ KEYWAY_HOST_DEVICE inline T term(T a, T b) {
 template <class T>
 KEYWAY_HOST_DEVICE inline Complex<T> complex_power(Complex<T> z, Complex<T> w) {
   if (w.real == 0 && w.imag == 0) return {1, 0};
+  if (w.real == 1 && w.imag == 0) return z;
   if (z.real == 0 && z.imag == 0 && w.real > 0) return {0, 0};
   const T modulus = log_modulus(z);
   const T angle = std::atan2(z.imag, z.real);

@@ -17,8 +17,11 @@ using Executor = void (*)(int64_t begin, int64_t end, int64_t grain, RangeFuncti
 
 // Returns the one before. With null, which is how a process starts, parallel_for is serial.
 KEYWAY_API Executor set_executor(Executor executor) noexcept;
+// For a guest, such as a plugin: sets `executor` only if the present one is `expected`, and returns whether it did.
+KEYWAY_API bool replace_executor(Executor expected, Executor executor) noexcept;
 
-// As an Executor does. `body` runs under the caller's ThreadState, on whichever thread.
+// As an Executor does. On whichever thread, `body` has the caller's ThreadState, floating-point mode and current
+// devices.
 KEYWAY_API void parallel_for(int64_t begin, int64_t end, int64_t grain, RangeFunction body);
 
 }  // namespace keyway

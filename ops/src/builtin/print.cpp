@@ -69,7 +69,7 @@ class Printer {
     text += visit_dtype(tensor_.dtype(), [&]<class T>(std::type_identity<T>) {
       T value{};
       copy_bytes(&value, Device(), tensor_.data<T>() + offset, tensor_.device(), sizeof value);
-      return number_text(value);
+      return number_text(detail::load_element<T>(&value));
     });
   }
 

@@ -23,7 +23,8 @@ using detail::run_tiled;
     const Tensor* tensor = operands[k].tensor();
     const DType dtype = kernel.dtypes[k];
     if (!operands[k].device().is_cpu()) return std::nullopt;
-    if (tensor != nullptr && tensor->is_contiguous() && tensor->dtype() == dtype &&
+    if (tensor != nullptr && tensor->is_contiguous() &&
+        (k < first_input ? tensor->dtype() == dtype : !detail::needs_converter(dtype, tensor->dtype())) &&
         (k == 0 || tensor->sizes() == first->sizes())) {
       arrays[k] = tensor->raw_data();
     } else if (k >= first_input && operands[k].sizes().empty() && count * element_size(dtype) <= kSpreadBytes) {

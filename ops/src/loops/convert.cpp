@@ -9,21 +9,23 @@
 namespace keyway {
 namespace {
 
+using detail::load_element;
+
 template <class To, class From>
 void convert(void* to, int64_t to_stride, const void* from, int64_t from_stride, int64_t count) {
   if (to_stride == sizeof(To) && from_stride == sizeof(From)) {
-    if constexpr (std::same_as<To, From>) {
+    if constexpr (std::same_as<To, From> && !std::same_as<From, bool>) {
       std::memmove(to, from, static_cast<size_t>(count) * sizeof(To));
     } else {
-      std::transform(static_cast<const From*>(from), static_cast<const From*>(from) + count, static_cast<To*>(to),
-                     [](From value) { return cast<To>(value); });
+      for (int64_t i = 0; i < count; ++i)
+        static_cast<To*>(to)[i] = cast<To>(load_element<From>(static_cast<const From*>(from) + i));
     }
   } else if (to_stride == sizeof(To) && from_stride == 0) {
-    std::fill_n(static_cast<To*>(to), count, cast<To>(*static_cast<const From*>(from)));
+    std::fill_n(static_cast<To*>(to), count, cast<To>(load_element<From>(from)));
   } else {
     for (int64_t i = 0; i < count; ++i) {
       *reinterpret_cast<To*>(static_cast<std::byte*>(to) + (i * to_stride)) =
-          cast<To>(*reinterpret_cast<const From*>(static_cast<const std::byte*>(from) + (i * from_stride)));
+          cast<To>(load_element<From>(static_cast<const std::byte*>(from) + (i * from_stride)));
     }
   }
 }

@@ -1,3 +1,6 @@
+#include <keyway/device.h>
+#include <keyway/float_mode.h>
+#include <keyway/list_ref.h>
 #include <keyway/parallel.h>
 #include <keyway/thread_state.h>
 
@@ -9,9 +12,19 @@ namespace {
 
 constinit std::atomic<Executor> current_executor{nullptr};
 
+void on_devices(ListRef<Device> devices, FunctionRef<void()> body) {
+  if (devices.empty()) return body();
+  const DeviceGuard guard(devices[0]);
+  on_devices(devices.subspan(1), body);
+}
+
 }  // namespace
 
 Executor set_executor(Executor executor) noexcept { return current_executor.exchange(executor); }
+
+bool replace_executor(Executor expected, Executor executor) noexcept {
+  return current_executor.compare_exchange_strong(expected, executor);
+}
 
 void parallel_for(int64_t begin, int64_t end, int64_t grain, RangeFunction body) {
   if (begin >= end) return;
@@ -21,9 +34,13 @@ void parallel_for(int64_t begin, int64_t end, int64_t grain, RangeFunction body)
       static_cast<uint64_t>(end) - static_cast<uint64_t>(begin) <= static_cast<uint64_t>(grain)) {
     return body(begin, end);
   }
-  executor(begin, end, grain, [body, state = thread_state()](int64_t from, int64_t to) {
-    const ThreadStateGuard guard(state);
-    body(from, to);
+  const ThreadState state = thread_state();
+  const detail::FloatMode mode;
+  const std::vector<Device> devices = current_devices();
+  executor(begin, end, grain, [&](int64_t from, int64_t to) {
+    const ThreadStateGuard ids(state);
+    const detail::FloatModeGuard floats(mode);
+    on_devices(devices, [&] { body(from, to); });
   });
 }
 

@@ -41,7 +41,7 @@ class TiledLoop {
     if (result) choose_output_converters(*result);
     for (size_t k = first_input_; k < plan_.operand_count; ++k) {
       converters_[k] = kernel.converters(kernel.dtypes[k], plan_.dtypes[k]);
-      in_place_[k] = plan_.dtypes[k] == kernel.dtypes[k] && is_array(k, 0);
+      in_place_[k] = !needs_converter(kernel.dtypes[k], plan_.dtypes[k]) && is_array(k, 0);
     }
     if (plan_.numel == 0) return;
     choose_tiles(copies);
@@ -181,7 +181,7 @@ class TiledLoop {
                              converters_[k](line, step, place, stride, count);
                            });
     }
-    const bool converts = plan_.dtypes[k] != kernel_.dtypes[k];
+    const bool converts = needs_converter(kernel_.dtypes[k], plan_.dtypes[k]);
     const Pitched turned = converts ? Pitched{spare, own_size * patch.columns} : to;
     transpose(turned, {patch.corner, plan_.strides[0][k]}, patch.rows, patch.columns, own_size);
     const int64_t lines = to.pitch == size * patch.columns ? 1 : patch.rows;

@@ -17,19 +17,24 @@ std::string form_schema(Schema schema, const std::string& name) {
   return to_string(schema);
 }
 
+template <class... Parts>
+[[noreturn, gnu::cold]] void refuse(ErrorCode code, const Parts&... parts) {
+  throw Refusal::unnamed(code, concat(parts...));
+}
+
 void check_output(const TensorSpec& spec, const Tensor& out, bool in_place) {
   const char* role = in_place ? "the tensor to be changed in place" : "'out'";
   if (kind_of(out.dtype()) < kind_of(spec.dtype())) {
-    fail(ErrorCode::TypeMismatch, "The result is ", spec.dtype(), ", which cannot be stored in ", role, ": that is ",
-         out.dtype(), ".");
+    refuse(ErrorCode::TypeMismatch, "the result is ", spec.dtype(), ", which cannot be stored in ", role, ": that is ",
+           out.dtype(), ".");
   }
   if (out.sizes() != spec.sizes() && (in_place || out.numel() != 0)) {
-    fail(ErrorCode::ShapeMismatch, "The result has the shape ", spec.sizes(), ", but ", role, " has ", out.sizes(), ".",
-         in_place ? "" : " Only an 'out' with no elements is resized.");
+    refuse(ErrorCode::ShapeMismatch, "the result has the shape ", spec.sizes(), ", but ", role, " has ", out.sizes(),
+           ".", in_place ? "" : " Only an 'out' with no elements is resized.");
   }
   if (overlaps_itself(out)) {
-    fail(ErrorCode::InvalidArgument, "The elements of ", role, " overlap each other: its shape is ", out.sizes(),
-         " and its strides are ", out.strides(), ".");
+    refuse(ErrorCode::InvalidArgument, "the elements of ", role, " overlap each other: its shape is ", out.sizes(),
+           " and its strides are ", out.strides(), ".");
   }
 }
 

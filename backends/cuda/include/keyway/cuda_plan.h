@@ -41,9 +41,9 @@ struct ElementAccess {
 
   template <class To>
   KEYWAY_HOST_DEVICE static To load(const void* from, DType dtype) {
-    if (dtype == kDTypeOf<To>) return *static_cast<const To*>(from);
+    if (dtype == kDTypeOf<To>) return load_element<To>(from);
     To value{};
-    (void)((dtype == kDTypeOf<T> && (value = cast<To>(*static_cast<const T*>(from)), true)) || ...);
+    (void)((dtype == kDTypeOf<T> && (value = cast<To>(load_element<T>(from)), true)) || ...);
     return value;
   }
   template <class From>
@@ -159,11 +159,11 @@ struct alignas(N * sizeof(T)) Pack {
   T items[N];
 };
 
-// Whether the operand is one array of T, aligned for P.
+// Whether the operand is one array of T, aligned for P. Bools never are, since they must go through load_element.
 template <class T, class P>
 bool is_array_of(const LoopPlan& plan, size_t k) {
-  return plan.rank == 1 && plan.dtypes[k] == kDTypeOf<T> && plan.strides[0][k] == sizeof(T) && !plan.on_host[k] &&
-         reinterpret_cast<uintptr_t>(plan.data[k]) % alignof(P) == 0;
+  return !std::same_as<T, bool> && plan.rank == 1 && plan.dtypes[k] == kDTypeOf<T> && plan.strides[0][k] == sizeof(T) &&
+         !plan.on_host[k] && reinterpret_cast<uintptr_t>(plan.data[k]) % alignof(P) == 0;
 }
 
 // Leaves out the first `count` elements of a plan of rank 1.

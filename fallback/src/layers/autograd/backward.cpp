@@ -49,13 +49,15 @@ Tensor fitted(const Tensor& gradient, const Shape& shape) {
 // The derivative's answer for each tensor of an argument, in order; undefined where it gave None.
 void flatten(const IValue& argument, const IValue& answer, std::vector<Tensor>& gradients) {
   if (argument.is_tensor()) return gradients.push_back(answer.is_none() ? Tensor() : answer.to<Tensor>());
-  if (argument.type_set().empty() || argument.kind() < IValue::Kind::List) return;
+  if (!detail::holds_placed(argument) || argument.kind() < IValue::Kind::List) return;
+  const bool by_key = argument.kind() == IValue::Kind::Dict;
+  const auto answers = by_key && !answer.is_none() ? detail::find_keys(answer, argument) : std::vector<const IValue*>();
   for (size_t i = 0; i < argument.size(); ++i) {
-    if (argument.kind() != IValue::Kind::Dict) {
+    if (!by_key) {
       flatten(argument.at(i), answer.is_none() ? answer : answer.at(i), gradients);
       continue;
     }
-    const IValue* found = answer.is_none() ? nullptr : answer.find(argument.key_at(i));
+    const IValue* found = answer.is_none() ? nullptr : answers[i];
     flatten(argument.key_at(i), IValue(), gradients);
     flatten(argument.at(i), found != nullptr ? *found : IValue(), gradients);
   }
@@ -65,7 +67,11 @@ class Pass {
  public:
   // Finds the nodes between `root` and the targets.
   Pass(const Node& root, ListRef<Edge> targets) {
-    for (const Edge& target : targets) tasks_[target.node.get()].is_target = true;
+    uint64_t oldest = root.serial;  // no node before this can depend on a target
+    for (const Edge& target : targets) {
+      tasks_[target.node.get()].is_target = true;
+      oldest = std::min(oldest, target.node->serial);
+    }
     std::vector<std::pair<const Node*, size_t>> stack = {{&root, 0}};
     tasks_[&root].seen = true;
     while (!stack.empty()) {
@@ -73,7 +79,8 @@ class Pass {
       if (next < node->inputs.size()) {
         ++stack.back().second;
         const Node* input = node->inputs[next].edge.node.get();
-        if (input != nullptr && !std::exchange(tasks_[input].seen, true)) stack.emplace_back(input, 0);
+        if (input != nullptr && input->serial > oldest && !std::exchange(tasks_[input].seen, true))
+          stack.emplace_back(input, 0);
         continue;
       }
       stack.pop_back();

@@ -1,6 +1,7 @@
 // The Autograd layer's kernels, which record calls.
 #include <algorithm>
 
+#include "cpu/stand_ins.h"
 #include "layers/autograd/graph.h"
 #include "layers/layers.h"
 
@@ -15,17 +16,46 @@ TensorTypeId declare_layer(Library& library) { return library.layer("Autograd", 
 
 bool carries(const IValue& value) { return value.type_set().has(autograd_id()); }
 
-// Whether any argument needs a gradient. A thread may have included the layer where none does.
-bool check_call(const OperatorHandle& op, Args args) {
+// The innermost composite kernel that this thread is running for the layer.
+class CompositeRun {
+ public:
+  CompositeRun() : outer_(std::exchange(innermost, this)) {}
+  CompositeRun(const CompositeRun&) = delete;
+  CompositeRun& operator=(const CompositeRun&) = delete;
+  ~CompositeRun() { innermost = outer_; }
+
+  static inline thread_local constinit CompositeRun* innermost = nullptr;
+  // An operator that wrote in place while an argument required a gradient. The run's record is then not to be trusted.
+  std::optional<OperatorHandle> writer;
+
+ private:
+  CompositeRun* outer_;
+};
+
+void run_below(const OperatorHandle& op, TensorTypeSet below, Args args, Results results) {
+  const ExcludeGuard off(autograd_id());
+  op.redispatch_boxed(below, args, results);
+}
+
+// Runs a call that has nothing to record, and returns whether it was one. A thread may have included the layer where no
+// argument needs a gradient. A write is refused, unless a composite kernel makes it, whose caller has asked for none.
+bool run_unrecorded(const OperatorHandle& op, TensorTypeSet below, Args args, Results results) {
   const std::vector<Argument>& declared = op.schema().arguments;
   const auto first = std::ranges::find_if(args, carries);
-  if (first != args.end() && std::ranges::any_of(declared, &Type::writes, &Argument::type)) {
+  if (first == args.end()) {
+    op.redispatch_boxed(below, args, results);
+    return true;
+  }
+  if (std::ranges::none_of(declared, &Type::writes, &Argument::type)) return false;
+  if (CompositeRun::innermost == nullptr) {
     throw Refusal(op, ErrorCode::InvalidArgument,
                   concat(op.name(), " writes to a tensor, so it cannot take argument '",
                          declared[static_cast<size_t>(first - args.begin())].name,
                          "', which requires a gradient.\nUse the functional form, or detach() the argument."));
   }
-  return first != args.end();
+  CompositeRun::innermost->writer = op;
+  run_below(op, below, args, results);
+  return true;
 }
 
 Ref<Node> make_node(const OperatorHandle& op, Args args) {
@@ -42,17 +72,14 @@ Ref<Node> make_node(const OperatorHandle& op, Args args) {
 // A result that others hold too is replaced by a view, since attaching would change it for all of them.
 Tensor own(const Tensor& result) { return result.use_count() > 1 ? detach(result) : result; }
 
-void run_below(const OperatorHandle& op, TensorTypeSet below, Args args, Results results) {
-  const ExcludeGuard off(autograd_id());
-  op.redispatch_boxed(below, args, results);
-}
-
 // A result that no gradient could reach must still carry the layer, so that grad() can say so.
-void block(const OperatorHandle& op, Args args, Results results, std::string_view why) {
+void block(const OperatorHandle& op, Args args, Results results, std::string_view why, bool recorded_too = false) {
   Ref<Node> node;
   for (IValue& result : results) {
     result = map_tensors(result, [&](const Tensor& tensor) {
-      if (kind_of(tensor.dtype()) < DTypeKind::Floating || detail::edge_of(tensor).node) return tensor;
+      if (!tensor.defined() || kind_of(tensor.dtype()) < DTypeKind::Floating ||
+          (!recorded_too && detail::edge_of(tensor).node))
+        return tensor;
       if (!node)
         (node = make_node(op, args))->obstacle =
             concat("it has no derivative, and ", why, "\nGive it one with def_derivative");
@@ -63,27 +90,58 @@ void block(const OperatorHandle& op, Args args, Results results, std::string_vie
   }
 }
 
+// For Verify. Runs the composite again, with Meta tensors in place of those that need a gradient, so that reading their
+// memory is an error. It cannot see past an operator that the composite gives both kinds of tensor.
+void check_reads_no_memory(const OperatorHandle& op, Args args) {
+  detail::StandIns on_meta{Device(kMeta)};
+  for (const IValue& value : args) {
+    for_each_tensor(value, [&](const Tensor& tensor) {
+      if (tensor.type_set().has(autograd_id()) && tensor.has_storage()) on_meta.add(tensor);
+    });
+  }
+  on_meta.make();
+  std::vector<IValue> stand_ins;
+  for (const IValue& value : args)
+    stand_ins.push_back(on_meta.substitute(value, [](Device /*device*/) { return false; }));
+  std::vector<IValue> results(op.result_count());
+  try {
+    const ThreadStateGuard no_layers({});
+    op.redispatch_composite(stand_ins, results);
+  } catch (const detail::NoValues&) {
+    fail(ErrorCode::BadKernel, "Verify: the composite kernel of ", op.name(),
+         " reads the memory of a tensor that requires a gradient, so part of that gradient would be lost.\n",
+         "Use only operators on it, or give ", op.name(), " a derivative with def_derivative.");
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it needs real tensors for some other reason
+  }
+}
+
 // The composite kernel runs even where the backend has a kernel of its own, since its calls record their derivatives.
 void without_derivative(const OperatorHandle& op, TensorTypeSet below, Args args, Results results) {
-  if (!check_call(op, args)) return op.redispatch_boxed(below, args, results);
-  std::string why = "no composite kernel.";
-  if (op.has_composite()) {
-    try {
-      op.redispatch_composite(args, results);
-      return block(op, args, results,
-                   "its composite kernel did not compute this result from its arguments with operators.");
-    } catch (const Error& error) {
-      // It may have declined, or written in place. If the arguments are at fault, the call below says so again.
-      why = concat("its composite kernel failed: ", error.what());
-    }
+  if (run_unrecorded(op, below, args, results)) return;
+  if (!op.has_composite_for(args)) {
+    run_below(op, below, args, results);
+    return block(op, args, results,
+                 op.has_composite() ? "its composite kernel declined these arguments." : "no composite kernel.");
   }
-  run_below(op, below, args, results);
-  block(op, args, results, why);
+  CompositeRun run;
+  op.redispatch_composite(args, results);
+  if (run.writer)
+    return block(op, args, results, concat("its composite kernel writes in place, with ", run.writer->name(), "."),
+                 true);
+  static const TensorTypeId kVerify = find_type_id("Verify");
+  const auto recorded = [](const IValue& result) {
+    bool found = false;
+    for_each_tensor(result,
+                    [&](const Tensor& tensor) { found = found || (tensor.defined() && detail::edge_of(tensor).node); });
+    return found;
+  };
+  if (below.has(kVerify) && std::ranges::any_of(results, recorded)) check_reads_no_memory(op, args);
+  block(op, args, results, "its composite kernel did not compute this result from its arguments with operators.");
 }
 
 void record(const std::shared_ptr<const Derivative>& derivative, const OperatorHandle& op, TensorTypeSet below,
             Args args, Results results) {
-  if (!check_call(op, args)) return op.redispatch_boxed(below, args, results);
+  if (run_unrecorded(op, below, args, results)) return;
   const Ref<Node> node = make_node(op, args);
   node->derivative = derivative;
   node->args.reserve(args.size());
@@ -92,7 +150,7 @@ void record(const std::shared_ptr<const Derivative>& derivative, const OperatorH
   for (IValue& result : results) {
     node->results.emplace_back(result);
     result = map_tensors(result, [&](const Tensor& tensor) {
-      if (kind_of(tensor.dtype()) == DTypeKind::Complex || tensor.layout() != Layout::Strided) {
+      if (tensor.defined() && (kind_of(tensor.dtype()) == DTypeKind::Complex || tensor.layout() != Layout::Strided)) {
         node->obstacle = concat("its result is ", describe(tensor),
                                 ", and only dense tensors of real floating dtypes have gradients");
       }

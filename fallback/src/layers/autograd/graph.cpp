@@ -14,6 +14,7 @@ struct Attached final : Counted {
 uint64_t versions_of(const IValue& value) {
   uint64_t sum = 0;
   for_each_tensor(value, [&](const Tensor& tensor) {
+    if (!tensor.defined()) return;
     const auto* sparse = tensor.impl_as<SparseImpl>();
     const Tensor stored = sparse != nullptr ? sparse->values() : tensor;
     sum += stored.has_storage() ? stored.storage()->version() : 0;
@@ -23,6 +24,7 @@ uint64_t versions_of(const IValue& value) {
 
 // A view also keeps the shape that the tensor has now. A wrapper that cannot make one is kept as it is.
 Tensor without_layers(const Tensor& tensor) {
+  if (!tensor.defined()) return tensor;
   return tensor.has_storage() || tensor.type_set().has(autograd_id()) ? tensor.alias() : tensor;
 }
 
@@ -31,6 +33,11 @@ Tensor without_layers(const Tensor& tensor) {
 Saved::Saved(const IValue& original) : value(map_tensors(original, &without_layers)), versions(versions_of(value)) {}
 
 bool Saved::has_changed() const { return versions_of(value) != versions; }
+
+Node::Node() {
+  static constinit std::atomic<uint64_t> made{0};
+  serial = made.fetch_add(1, std::memory_order_relaxed);
+}
 
 // The nodes that only this one holds are emptied here, in a loop, so that a long chain does not recurse.
 Node::~Node() {
@@ -67,6 +74,7 @@ Edge edge_of(const Tensor& tensor) {
 }
 
 void add_output(const Ref<Node>& node, const Tensor& tensor) {
+  if (!tensor.defined()) return void(node->outputs.emplace_back());
   node->outputs.push_back({.sizes = tensor.sizes(), .options = tensor.options()});
   if (kind_of(tensor.dtype()) < DTypeKind::Floating) return;
   tensor.impl().attach(autograd_id(), make_ref<Attached>(Edge{.node = node, .index = node->outputs.size() - 1}));

@@ -40,8 +40,10 @@ struct Node final : Counted {
     Edge edge;
   };
 
+  Node();
   ~Node() override;
 
+  uint64_t serial;                   // greater than that of every node that this one depends on
   std::optional<OperatorHandle> op;  // none for requires_grad()
   std::shared_ptr<const Derivative> derivative;
   std::string obstacle;  // why a gradient cannot pass, where there is an operator but no derivative

@@ -119,6 +119,7 @@ void unify_names(const OperatorHandle& op, TensorTypeSet below, Args args, Resul
   pass_on(op, below, args, results);
   for (const IValue& result : results) {
     for_each_tensor(result, [&](const Tensor& tensor) {
+      if (!tensor.defined()) return;
       if (tensor.dim() != std::ssize(names))
         fail(ErrorCode::BadKernel, op.name(), " is not elementwise: the names ", text_of(names),
              " do not fit its result, ", describe(tensor), ".");

@@ -1,4 +1,5 @@
 // Recording calls.
+#include <keyway/fork.h>
 #include <keyway/trace.h>
 #include <unistd.h>
 
@@ -9,27 +10,27 @@
 #include "layers/trace/trace_record.h"
 
 namespace keyway {
+
+constinit std::mutex Trace::Record::mutex;
+
 namespace {
 
 using Records = std::vector<std::shared_ptr<Trace::Record>>;
 
-struct Live {
-  std::mutex mutex;
-  Records records;
-};
+[[maybe_unused]] const bool kForkSafe = detail::hold_across_fork<Trace::Record::mutex>();
 
-Live& live() {
-  static auto* const kLive = new Live;
+Records& live() {
+  static auto* const kLive = new Records;
   return *kLive;
 }
 
 int64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 Records listening_to(int64_t thread) {
-  const std::lock_guard lock(live().mutex);
-  Records own = live().records;
+  const std::lock_guard lock(Trace::Record::mutex);
+  Records own = live();
   std::erase_if(own, [&](const auto& record) { return record->thread != thread; });
-  return own.empty() ? live().records : own;
+  return own.empty() ? live() : own;
 }
 
 // A string appears as its type, since it may be long, private or not text at all.
@@ -57,7 +58,7 @@ thread_local constinit int64_t nested_ns = 0;
 
 void add(Trace::Record& record, TraceEvent event, int64_t self_ns) {
   event.start_ns -= record.start_ns;
-  const std::lock_guard lock(record.mutex);
+  const std::lock_guard lock(Trace::Record::mutex);
   Trace::Record::Total& total = record.totals[{event.op, event.backend.index()}];
   ++total.calls;
   total.total_ns += event.duration_ns;
@@ -96,24 +97,24 @@ void trace_call(const OperatorHandle& op, TensorTypeSet below, Args args, Result
 Trace::Trace(size_t max_events)
     : record_(new Record{.max_events = max_events, .thread = gettid(), .start_ns = now_ns()}),
       guard_(find_type_id("Trace")) {
-  const std::lock_guard lock(live().mutex);
-  live().records.push_back(record_);
+  const std::lock_guard lock(Trace::Record::mutex);
+  live().push_back(record_);
 }
 
 Trace::~Trace() {
-  const std::lock_guard lock(live().mutex);
-  std::erase(live().records, record_);
+  const std::lock_guard lock(Trace::Record::mutex);
+  std::erase(live(), record_);
 }
 
 std::vector<TraceEvent> Trace::events() const {
-  const std::lock_guard lock(record_->mutex);
+  const std::lock_guard lock(Record::mutex);
   std::vector<TraceEvent> events = record_->events;
   std::ranges::sort(events, {}, [](const TraceEvent& event) { return std::pair(event.start_ns, event.depth); });
   return events;
 }
 
 int64_t Trace::dropped() const {
-  const std::lock_guard lock(record_->mutex);
+  const std::lock_guard lock(Record::mutex);
   return record_->dropped;
 }
 

@@ -20,7 +20,7 @@ struct Trace::Record {
   int64_t thread;
   int64_t start_ns;
 
-  mutable std::mutex mutex;  // for the rest
+  static constinit std::mutex mutex;  // for the rest of every Record, and for the list of live ones
   std::vector<TraceEvent> events;
   int64_t dropped = 0;
   std::map<std::pair<std::string, size_t>, Total> totals;  // by operator and the backend's index

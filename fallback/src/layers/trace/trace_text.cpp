@@ -26,7 +26,7 @@ std::string microseconds(int64_t nanoseconds) {
 }  // namespace
 
 std::string detail::summary_of(const Trace::Record& record) {
-  const std::lock_guard lock(record.mutex);
+  const std::lock_guard lock(Trace::Record::mutex);
   std::vector<std::pair<std::pair<std::string, size_t>, Trace::Record::Total>> rows(record.totals.begin(),
                                                                                     record.totals.end());
   std::ranges::sort(rows, std::greater(), [](const auto& row) { return row.second.self_ns; });

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_set>
 
+#include "cpu/memory_groups.h"
 #include "cpu/stand_ins.h"
 #include "layers/layers.h"
 
@@ -55,11 +57,40 @@ bool may_alias(const Alias& a, const Alias& b) {
          std::ranges::find_first_of(a.sets, b.sets) != a.sets.end();
 }
 
+// A call's tensors in groups that could share memory, so that each is compared with only a few others.
+class Neighbours {
+ public:
+  struct Group {
+    std::vector<const Use*> inputs;
+    std::vector<const Use*> outputs;
+  };
+
+  Neighbours(const std::vector<Use>& inputs, const std::vector<Use>& outputs) : first_output_(inputs.size()) {
+    std::vector<Tensor> all;
+    for (const auto* uses : {&inputs, &outputs}) std::ranges::transform(*uses, std::back_inserter(all), &Use::tensor);
+    numbers_ = detail::group_by_memory(all);
+    groups_.resize(all.size());
+    for (size_t i = 0; i < inputs.size(); ++i) groups_[numbers_[i]].inputs.push_back(&inputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) groups_[numbers_[first_output_ + i]].outputs.push_back(&outputs[i]);
+  }
+
+  const Group& of_input(size_t index) const { return groups_[numbers_[index]]; }
+  const Group& of_output(size_t index) const { return of_input(first_output_ + index); }
+
+ private:
+  size_t first_output_;
+  std::vector<size_t> numbers_;
+  std::vector<Group> groups_;
+};
+
 class Verifier {
  public:
   Verifier(const OperatorHandle& op, TensorTypeId backend, Args args)
       : op_(op), backend_(backend), inputs_(uses_in(op.schema().arguments, args, "argument")) {
-    for (const Use& input : inputs_) before_.emplace_back(input.tensor, !input.mark.writes);
+    for (const Use& input : inputs_) {
+      before_.emplace_back(input.tensor, !input.mark.writes);
+      if (input.mark.writes) written_.insert(&input.tensor.impl());
+    }
     run_meta(args);
   }
 
@@ -67,16 +98,15 @@ class Verifier {
     std::vector<Use> outputs = uses_in(op_.schema().results, results, "result");
     for (const Use& output : outputs) {
       if (!output.tensor.defined()) complain("returned an undefined tensor in ", output.label, ".");
-      check_aliases(output);
     }
-    check_distinct(outputs);
+    const Neighbours near(inputs_, outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) check_aliases(outputs[i], near.of_output(i).inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) check_distinct(outputs[i], near.of_output(i).outputs);
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (inputs_[i].mark.writes) {
-        outputs.push_back(inputs_[i]);
-      } else {
-        check_unchanged(inputs_[i], before_[i]);
-      }
+      if (!written_.contains(&inputs_[i].tensor.impl()))
+        check_unchanged(inputs_[i], before_[i], near.of_input(i).inputs);
     }
+    std::ranges::copy_if(inputs_, std::back_inserter(outputs), [](const Use& input) { return input.mark.writes; });
     check_against_meta(outputs);
   }
 
@@ -88,10 +118,10 @@ class Verifier {
   }
 
   // Copies into `after`, from `before`, the bytes of `input` that a written argument also covers.
-  void forgive_writes(const Tensor& input, const Snapshot& before, Snapshot& after) const {
-    for (const Use& other : inputs_) {
-      if (!other.mark.writes || !may_overlap(other.tensor, input)) continue;
-      const LoopPlan plan({other.tensor});
+  void forgive_writes(const Tensor& input, const Snapshot& before, Snapshot& after, ListRef<const Use*> near) const {
+    for (const Use* other : near) {
+      if (!other->mark.writes || !may_overlap(other->tensor, input)) continue;
+      const LoopPlan plan({other->tensor});
       const int64_t start = reinterpret_cast<intptr_t>(plan.data[0]) - reinterpret_cast<intptr_t>(input.raw_data());
       for (int64_t i = 0; i < plan.numel; ++i) {
         const int64_t first = start + plan.offset(0, i);
@@ -102,39 +132,36 @@ class Verifier {
     }
   }
 
-  void check_unchanged(const Use& input, const Snapshot& before) const {
-    if (std::ranges::any_of(inputs_,
-                            [&](const Use& other) { return other.mark.writes && other.tensor.is_same(input.tensor); }))
-      return;
+  void check_unchanged(const Use& input, const Snapshot& before, ListRef<const Use*> near) const {
     Snapshot after(input.tensor, true);
     if (after.form != before.form)
       complain("changed ", input.label, ", which is not marked (a!), from ", before.form, " to ", after.form, ".");
-    if (after.bytes != before.bytes) forgive_writes(input.tensor, before, after);
+    if (after.bytes != before.bytes) forgive_writes(input.tensor, before, after, near);
     if (after.bytes != before.bytes) complain("wrote to ", input.label, ", which is not marked (a!).");
   }
 
   // Results that alias arguments may alias each other through them.
-  void check_distinct(const std::vector<Use>& outputs) const {
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].mark.writes || !outputs[i].mark.sets.empty()) continue;
-      for (size_t j = 0; j < outputs.size(); ++j) {
-        if (j != i && shares_storage(outputs[i].tensor, outputs[j].tensor))
-          complain("returned the same memory in ", outputs[i].label, " and ", outputs[j].label,
-                   ", which the schema does not declare.");
-      }
+  void check_distinct(const Use& output, ListRef<const Use*> near) const {
+    if (output.mark.writes || !output.mark.sets.empty()) return;
+    for (const Use* other : near) {
+      if (other != &output && shares_storage(output.tensor, other->tensor))
+        complain("returned the same memory in ", output.label, " and ", other->label,
+                 ", which the schema does not declare.");
     }
   }
 
-  void check_aliases(const Use& output) const {
+  void check_aliases(const Use& output, ListRef<const Use*> near) const {
     const Use* shared = nullptr;
-    for (const Use& input : inputs_) {
-      if (!shares_storage(output.tensor, input.tensor)) continue;
-      if (may_alias(output.mark, input.mark)) return;
-      shared = &input;
+    for (const Use* input : near) {
+      if (!shares_storage(output.tensor, input->tensor)) continue;
+      if (may_alias(output.mark, input->mark)) return;
+      shared = input;
     }
     if (shared != nullptr)
       complain("returned an alias of ", shared->label, " in ", output.label, ", which the schema does not declare.");
-    if (output.mark.writes)
+    // Where an optional `out` was left out, there is nothing for the result to be.
+    const auto could_be = [&](const Use& input) { return input.mark.writes && may_alias(output.mark, input.mark); };
+    if (output.mark.writes && std::ranges::any_of(inputs_, could_be))
       complain("returned a new tensor in ", output.label, ", which must be the argument that it wrote.");
   }
 
@@ -194,6 +221,7 @@ class Verifier {
   TensorTypeId backend_;
   std::vector<Use> inputs_;
   std::vector<Snapshot> before_;
+  std::unordered_set<const TensorImpl*> written_;
   bool own_meta_ = false;
   bool one_backend_ = false;                  // every tensor among the arguments is on backend_
   std::optional<std::vector<Use>> expected_;  // the results, then the written arguments
