@@ -18,9 +18,6 @@ namespace keyway::cpu::HWY_NAMESPACE {
 #if KEYWAY_VECTORS
 namespace {
 
-// The processor is slow to notice eight short streams, so each asks for the bytes this far on.
-constexpr int64_t kAhead = 1024;
-
 // Adds the upper half of the lanes to the lower, until one is left.
 template <class D>
 HWY_INLINE hn::TFromD<D> add_lanes(D /*tag*/, hn::Vec<D> value) {
@@ -58,7 +55,6 @@ struct Folding {
       return hn::Add(add_terms<Whole, First, 2 * Stride>(at, step, last),
                      add_terms<Whole, First + Stride, 2 * Stride>(at, step, last));
     } else {
-      if constexpr (First < Whole) __builtin_prefetch(reinterpret_cast<const char*>(at + (First * step)) + kAhead);
       return First < Whole ? L::load(at + (First * step)) : last;
     }
   }

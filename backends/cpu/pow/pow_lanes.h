@@ -110,8 +110,12 @@ template <class Math, Bases Kind, class T>
 HWY_INLINE void pow_in_two_passes(T* out, const T* base, const T* exponent, int64_t count) {
   typename Math::Sum logs[Math::kBlock / Math::kLanes];
   auto* log = logs;
-  for (int64_t i = 0; i < count; i += Math::kLanes)
-    *log++ = Math::logarithm(Kind == Bases::Positive ? Math::load(base + i) : hn::Abs(Math::load(base + i)));
+  for (int64_t i = 0; i < count; i += Math::kLanes) {
+    const auto x = Math::load(base + i);
+    // A zero's lane is replaced in the end. Until then it is 1, so that it cannot underflow, which is slow.
+    *log++ = Math::logarithm(
+        Kind == Bases::Positive ? x : hn::IfThenElse(hn::Eq(x, Math::all(0)), Math::all(1), hn::Abs(x)));
+  }
   log = logs;
   for (int64_t i = 0; i < count; i += Math::kLanes) {
     const auto y = Math::load(exponent + i);
@@ -125,7 +129,7 @@ HWY_INLINE void pow_in_two_passes(T* out, const T* base, const T* exponent, int6
 //
 //   kLanes, kBlock                     how many elements a vector has, and a block
 //   V load(const T*), store(V, T*)
-//   Sum logarithm(V x)                 for normal x > 0; for 0, any finite value
+//   Sum logarithm(V x)                 for normal x > 0
 //   V exponential(Sum, V y)            for finite y
 //   apply(out, base, exponent, count)  the whole of pow, for up to one vector of any operands
 //

@@ -56,23 +56,22 @@ struct Formulas {
   // scaled towards 1, so that it cannot overflow or be subnormal.
   struct ReciprocalRoot {
     HWY_INLINE V operator()(V x) const {
-      if constexpr (HWY_ARCH_X86 && sizeof(T) == 4) return from_estimate(x);
+      if constexpr (HWY_TARGET == HWY_AVX3 && sizeof(T) == 4) return from_estimate(x);
+      if constexpr (kRough) return hn::Div(all(1), Root()(x));
       const auto large = hn::Gt(hn::Abs(x), all(1));
       const V quotient = hn::Div(hn::IfThenElse(large, all(0x1p64), all(0x1p-64)), hn::Add(x, all(0)));
       return hn::MulAdd(hn::Sqrt(quotient), hn::IfThenElse(large, all(0x1p-32), all(0x1p32)), all(0));
     }
 
-    // Faster, for floats on x86, whose estimate r has at least 11 bits. If x r^2 is 1 - e, the power is
-    // r (1 + e / 2 + 3 e^2 / 8 + ...). The estimate is already right for 0, infinity and negative numbers.
+    // Faster, for floats with AVX-512, whose estimate r has 14 bits even for a subnormal x. If x r^2 is 1 - e, the
+    // power is close to r (1 + e / 2). The estimate is already right for 0, infinity and negative numbers.
     static HWY_INLINE V from_estimate(V given) {
-      const auto tiny = hn::Lt(given, all(0x1p-100));
-      const V scaled = hn::MulAdd(given, hn::IfThenElse(tiny, all(0x1p48), all(1)), all(0));
-      const V x = hn::IfThenElse(hn::Eq(given, all(-Limits::infinity())), all(Limits::infinity()), scaled);
+      const V x =
+          hn::IfThenElse(hn::Eq(given, all(-Limits::infinity())), all(Limits::infinity()), hn::Add(given, all(0)));
       const V r = hn::ApproximateReciprocalSqrt(x);
       const V root = hn::Mul(x, r);
       const V e = hn::NegMulAdd(hn::MulSub(x, r, root), r, hn::NegMulAdd(root, r, all(1)));
-      const V refined = hn::MulAdd(hn::Mul(r, e), hn::MulAdd(e, all(0.375), all(0.5)), r);
-      return hn::Mul(hn::IfThenElse(hn::Eq(e, e), refined, r), hn::IfThenElse(tiny, all(0x1p24), all(1)));
+      return hn::IfThenElse(hn::Eq(root, root), hn::MulAdd(hn::Mul(r, all(0.5)), e, r), r);
     }
   };
 
