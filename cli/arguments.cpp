@@ -63,7 +63,8 @@ void check_names_a_file(const std::string& word) {
       fail(ErrorCode::InvalidArgument, "'", word.substr(0, colon), "' is not a dtype. The dtypes are: ", names, ".");
     }
   }
-  if (!names_npy(word) && word.find('/') == std::string::npos && word.find_first_of("(){}[],; ") != std::string::npos) {
+  if (!names_npy(word) && word.find('/') == std::string::npos &&
+      (word.find_first_of("(){}[],; ") != std::string::npos || word.find_first_of("+-0123456789") == 0)) {
     fail(ErrorCode::InvalidArgument, "'", word.substr(0, 200),
          "' is not a number, a list or a file. Write a list in square brackets, with commas: [1,2,3].");
   }

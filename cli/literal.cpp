@@ -158,8 +158,9 @@ std::optional<std::string> as_integer_text(std::string_view word) {
 
 // For an integer dtype, a number is read from its digits, since a float64 on the way could change it.
 std::optional<Number> read_exactly(const Number& number, std::string_view word) {
-  if (number.kind == DTypeKind::Complex)
-    return number.value && std::abs(number.value->to<double>()) < 0x1p53 ? std::optional(number) : std::nullopt;
+  if (number.kind == DTypeKind::Complex) {  // whose digits are not read, so its real part must be far from any doubt
+    return number.value && std::abs(number.value->to<double>()) < 0x1p32 ? std::optional(number) : std::nullopt;
+  }
   if (number.kind != DTypeKind::Floating) return number;
   const std::optional<std::string> digits = as_integer_text(word);
   return digits ? read_number(*digits) : std::nullopt;
@@ -168,8 +169,8 @@ std::optional<Number> read_exactly(const Number& number, std::string_view word) 
 void store(const Number& given, std::string_view word, DType dtype, std::byte* element) {
   const bool whole = kind_of(dtype) <= DTypeKind::Integer;
   const std::optional<Number> number = whole ? read_exactly(given, word) : given;
-  if (number && dtype == DType::UInt64 && number->large)
-    return find_converter(dtype, dtype)(element, 0, &*number->large, 0, 1);
+  if (number && number->large && (dtype == DType::UInt64 || dtype > DType::Float16))
+    return find_converter(dtype, DType::UInt64)(element, 0, &*number->large, 0, 1);
   if (!number || !number->value || !number->value->fits(dtype) || (whole && is_beyond_int64(*number))) {
     fail(ErrorCode::InvalidArgument, word.substr(0, 200), " is not a value of ", dtype, ".",
          given.value ? concat(" Name a dtype that holds it, as in ",

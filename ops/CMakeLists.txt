@@ -1,5 +1,6 @@
 keyway_add_part(ops
   BUILDS_ON keyway_dispatcher
+  USES absl::cleanup
   SOURCES
     src/builtin/copy.cpp src/builtin/ops.cpp src/builtin/print.cpp src/builtin/register.cpp src/builtin/shapes.cpp
     src/builtin/sum.cpp

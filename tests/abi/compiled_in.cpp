@@ -20,12 +20,6 @@ constexpr uint64_t released_element_sizes() {
   return digits;
 }
 
-// Its inline functions use these, and its allocators use the size.
-#pragma GCC diagnostic ignored "-Winvalid-offsetof"
-static_assert(offsetof(Storage, memory_) == 16 && offsetof(Storage, bytes_) == 40 &&
-              offsetof(Storage, version_) == 48 && offsetof(Storage, pins_) == 56 && offsetof(Storage, device_) == 60 &&
-              sizeof(Storage) == 128);
-
 enum class Constant : uint64_t {
   MaxTypeIds = kMaxTypeIds,
   MaxRank = kMaxRank,

@@ -142,10 +142,11 @@ TEST_CASE("a literal is read exactly or refused for its real cause") {
   CHECK(shell.output("keyway call add 'uint64:[1.8446744073709551615e19]' 0") ==
         "uint64[1] on cpu\n[18446744073709551615]\n");
   CHECK(shell.output("keyway call add 'float64:[1e-400]' 0") == "float64[1] on cpu\n[0.0]\n");
+  CHECK(shell.output("keyway call equal 'bfloat16:[9259400833873739777]' 'uint64:[9295429630892703744]'") == "true\n");
   for (const char* word : {"int64:[1.00000000000000001]", "bool:[1e-400]", "int64:[9007199254740993+0j]", "int8:[nan]"})
     shell.check_fails(kw::concat("keyway call square '", word, "'"), 1, "is not a value of");
   shell.check_fails("keyway call square 'float64:[1e400]'", 1, "is not a value of float64.\n");
-  for (const char* word : {"(1,2,3)", "1,2,3", "{1,2}", "1 2"})
+  for (const char* word : {"(1,2,3)", "1,2,3", "{1,2}", "1 2", "0x10", "1_000"})
     shell.check_fails(kw::concat("keyway call square '", word, "'"), 1, "square brackets");
   shell.check_fails("keyway call square 'float:[1]'", 1, "'float' is not a dtype");
   shell.check_fails("keyway call square 'my data.npy'", 1, "No such file");

@@ -2,6 +2,7 @@
 #include <keyway/cpu_fallback.h>
 #include <keyway/dlpack.h>
 #include <keyway/named.h>
+#include <keyway/parallel.h>
 #include <keyway/sparse.h>
 #include <keyway/trace.h>
 
@@ -259,6 +260,15 @@ TEST_CASE("Verify catches a composite that reads the memory of what it is differ
   const kw::IncludeGuard verifying(kw::find_type_id("Verify"));
   CHECK(slope(kw::call("a::scale", {x, kw::tensor<double>({5})})[0].to<Tensor>(), x) == Doubles{5});
   KEYWAY_REFUSES(kw::call("a::scale", {x, x}), BadKernel, "a::scale", "reads the memory");
+
+  lib.def("a::constant(Tensor x) -> Tensor",
+          [](const Tensor& y) { return kw::mul(y, kw::detach(y).data<double>()[0]); });
+  CHECK(slope(kw::call("a::constant", {x})[0].to<Tensor>(), x) == Doubles{3});
+  lib.def("a::twice(Tensor x) -> Tensor",
+          [](const Tensor& y) { return kw::tensor<double>({2 * y.data<double>()[0]}); });
+  kw::def_derivative(lib, "a::twice", [](const kw::Backward& call) { return Gradients{kw::mul(call.grad(), 2)}; });
+  lib.def("a::outer(Tensor x) -> Tensor", [](const Tensor& y) { return kw::square(kw::call_unboxed<"a::twice">(y)); });
+  CHECK(slope(kw::call("a::outer", {x})[0].to<Tensor>(), x) == Doubles{24});
 }
 
 TEST_CASE("grad finds a write through a DLPack round trip or by a kernel that then threw") {
@@ -288,4 +298,28 @@ TEST_CASE("a result may be undefined with or without a derivative") {
   CHECK(!kw::call("a::opaque", {x})[0].to<Tensor>().defined());
   CHECK(slope(kw::call("a::composite", {x})[1].to<Tensor>(), x) == Doubles{2});
   CHECK(slope(kw::call("a::derived", {x})[1].to<Tensor>(), x) == Doubles{2});
+}
+
+TEST_CASE("no gradient passes a write in a composite by a capture or a worker") {
+  load_cpu();
+  kw::Library lib("test");
+  const Tensor x = variable({3});
+  const Tensor weight = variable({2});
+  Tensor escaped;
+  lib.def("a::captures(Tensor x) -> Tensor",
+          [&](const Tensor& y) { return escaped = kw::square_(kw::mul(y, weight)); });
+  const Tensor y = kw::add(kw::call("a::captures", {x})[0].to<Tensor>(), weight);
+  KEYWAY_REFUSES(kw::grad(y, {weight}), NoKernel, "a::captures");
+  KEYWAY_REFUSES(kw::grad(escaped, {x}), NoKernel, "core::square_", "in place");
+
+  lib.def("a::spread(Tensor x) -> Tensor", [](const Tensor& one) {
+    Tensor many = kw::empty({2000}, one.dtype());
+    kw::parallel_for(0, 2000, 1, [&](int64_t begin, int64_t end) {
+      kw::copy_(kw::as_strided(many, {end - begin}, {1}, begin), one);
+    });
+    return many;
+  });
+  const Tensor spread = kw::call("a::spread", {x})[0].to<Tensor>();
+  CHECK((values_of(kw::detach(spread)) == Doubles(2000, 3)));
+  KEYWAY_REFUSES(slope(spread, x), NoKernel, "a::spread", "core::copy_");
 }

@@ -56,3 +56,24 @@ TEST_CASE("an import is released once after its last view and never when it is r
   KEYWAY_REFUSES(kw::to_dlpack(on("meta")), DeviceMismatch, "meta");
   KEYWAY_REFUSES(kw::to_dlpack(kw::with_names(on("cpu"), {"N"})), InvalidArgument, "Named");
 }
+
+TEST_CASE("memory that comes back through another library shares its storage unless that only borrows it") {
+  const auto through_another = [](const Tensor& tensor, int& released) {
+    DLManagedTensor* exported = kw::to_dlpack(tensor);
+    static DLManagedTensor foreign;
+    foreign = {.dl_tensor = exported->dl_tensor, .manager_ctx = &released, .deleter = [](DLManagedTensor* self) {
+                 ++*static_cast<int*>(self->manager_ctx);
+               }};
+    Tensor back = kw::from_dlpack(&foreign);
+    exported->deleter(exported);
+    return back;
+  };
+  const Tensor owner = counting({100});
+  const Tensor borrower = Tensor::wrap({.data = owner.raw_data()}, {.sizes = {1}, .strides = {1}}, DType::Float32);
+  int released = 0;
+  CHECK(through_another(kw::as_strided(owner, {2}, {1}, 7), released).storage() == owner.storage());
+  CHECK(std::exchange(released, 0) == 1);
+  const Tensor separate = through_another(borrower, released);
+  CHECK((separate.storage() != borrower.storage() && released == 0));
+  CHECK(kw::from_dlpack(kw::to_dlpack(borrower)).storage() == borrower.storage());
+}

@@ -40,12 +40,19 @@ inline Device device_of(DLDevice device) {
 }
 
 template <class Managed>
+struct Export {
+  static void release(Managed* self) {
+    end_export(*std::unique_ptr<Export>(static_cast<Export*>(self->manager_ctx))->storage);
+  }
+
+  Managed managed;
+  Ref<Storage> storage;
+  Geometry geometry;
+};
+
+template <class Managed>
 Managed* export_tensor(const Tensor& tensor) {
-  struct Export {
-    Managed managed;
-    Ref<Storage> storage;
-    Geometry geometry;
-  };
+  using Export = Export<Managed>;
   if (tensor.type_set() != tensor.backend()) {
     fail(ErrorCode::InvalidArgument, "to_dlpack: the tensor's layers (", tensor.type_set() - tensor.backend(),
          ") would be lost. Export its alias().");
@@ -63,9 +70,7 @@ Managed* export_tensor(const Tensor& tensor) {
                              .strides = held->geometry.strides.data(),
                              .byte_offset = 0};
   held->managed.manager_ctx = held.get();
-  held->managed.deleter = [](Managed* self) {
-    end_export(*std::unique_ptr<Export>(static_cast<Export*>(self->manager_ctx))->storage);
-  };
+  held->managed.deleter = Export::release;
   begin_export(*held->storage);
   return &held.release()->managed;
 }
@@ -92,7 +97,10 @@ Tensor import_tensor(Managed* managed) {
   const DType dtype = dtype_of(given.dtype);
   const Device device = device_of(given.device);
   // Memory that has come back shares its storage again, so that a write through either tensor changes one version.
-  const Ref<Storage> own = data != nullptr ? find_export(data, storage_bytes(geometry, dtype), device) : Ref<Storage>();
+  const bool direct = managed->deleter == Export<Managed>::release;
+  Storage* known = direct ? static_cast<Export<Managed>*>(managed->manager_ctx)->storage.get() : nullptr;
+  const Ref<Storage> own =
+      data != nullptr ? find_export(data, storage_bytes(geometry, dtype), device, known) : Ref<Storage>();
   const int64_t start = own ? static_cast<std::byte*>(data) - static_cast<std::byte*>(own->data()) : 0;
   if (!own || start % element_size(dtype) != 0)
     return Tensor::wrap({.data = data, .release = release, .context = managed}, std::move(geometry), dtype, device);

@@ -63,6 +63,8 @@ class KEYWAY_API Storage final : public Counted {
   const Memory& memory() const { return memory_; }
   int64_t bytes() const { return bytes_; }
   Device device() const { return device_; }
+  // False if it was given memory with no `release`, which someone else must then keep alive.
+  bool owns_memory() const { return state_.growable || memory_.release != nullptr; }
 
   // A call increases it by one for each tensor on this storage that the schema marks `(a!)`, when the call's kernel
   // returns or throws. Any threads may increase it at once.
@@ -86,26 +88,34 @@ class KEYWAY_API Storage final : public Counted {
   // storage for a while adds with an ordinary load and store, until bump_atomically() on another thread ends that.
   [[gnu::always_inline]] bool bump_as_sole_writer() noexcept {
     const auto self = reinterpret_cast<uintptr_t>(&detail::thread_token);
-    if (writer_.load(std::memory_order_relaxed) != self) return false;
-    adding_.store(true, std::memory_order_relaxed);
+    if (state_.writer.load(std::memory_order_relaxed) != self) return false;
+    state_.adding.store(true, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    const bool alone = writer_.load(std::memory_order_relaxed) == self;
+    const bool alone = state_.writer.load(std::memory_order_relaxed) == self;
     if (alone) [[likely]]
       version_.store(version() + 1, std::memory_order_relaxed);
-    adding_.store(false, std::memory_order_release);
+    state_.adding.store(false, std::memory_order_release);
     return alone;
   }
   void bump_atomically() noexcept;
+
+  struct State {
+    bool growable;
+    std::atomic<bool> adding{false};   // while the sole writer is between its load and its store
+    std::atomic<uintptr_t> writer{0};  // the sole writer's token, or one of the states in storage.cpp
+  };
 
   Memory memory_;
   int64_t bytes_ = 0;
   std::atomic<uint64_t> version_{0};
   std::atomic<uint32_t> pins_{0};
   Device device_;
-  bool growable_;
-  std::atomic<bool> adding_{false};   // while the sole writer is between its load and its store
-  std::atomic<uintptr_t> writer_{0};  // the sole writer's token, or one of the states in storage.cpp
-  alignas(16) std::byte small_[48];   // holds a small CPU tensor, to save an allocation
+  // ABI 1 had only the bool here, and then padding.
+  union {
+    bool growable_;
+    State state_;
+  };
+  alignas(16) std::byte small_[48];  // holds a small CPU tensor, to save an allocation
 };
 
 namespace detail {
@@ -113,8 +123,9 @@ namespace detail {
 // Between these two another library holds the storage's address. They pin it, and let find_export see it.
 KEYWAY_API void begin_export(Storage& storage);
 KEYWAY_API void end_export(Storage& storage) noexcept;
-// The exported storage in which those bytes lie, or null.
-KEYWAY_API Ref<Storage> find_export(const void* data, int64_t bytes, Device device);
+// The exported storage in which those bytes lie, or null. It is `known` if that is given, and else one that owns its
+// memory: a storage that only borrows would not keep the memory alive.
+KEYWAY_API Ref<Storage> find_export(const void* data, int64_t bytes, Device device, Storage* known);
 
 }  // namespace detail
 }  // namespace keyway

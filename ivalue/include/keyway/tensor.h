@@ -164,7 +164,8 @@ namespace detail {
 // The error for reading the values of a Meta tensor.
 class KEYWAY_API NoValues : public Error {
  public:
-  using Error::Error;
+  NoValues(std::string_view message, TensorTypeSet ids) : Error(ErrorCode::InvalidArgument, message), ids(ids) {}
+  TensorTypeSet ids;  // of the tensor
 };
 }  // namespace detail
 

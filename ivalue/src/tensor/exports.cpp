@@ -30,9 +30,11 @@ Place place_of(const void* data, Device device) {
 
 void begin_export(Storage& storage) {
   const std::lock_guard lock(mutex);
-  Exported& exported =
-      exports().try_emplace(place_of(storage.data(), storage.device()), Exported{&storage, 0}).first->second;
-  exported.count += exported.storage == &storage ? 1 : 0;
+  if (storage.owns_memory()) {
+    Exported& exported =
+        exports().try_emplace(place_of(storage.data(), storage.device()), Exported{&storage, 0}).first->second;
+    exported.count += exported.storage == &storage ? 1 : 0;
+  }
   storage.pin();
 }
 
@@ -44,11 +46,11 @@ void end_export(Storage& storage) noexcept {
   storage.unpin();
 }
 
-Ref<Storage> find_export(const void* data, int64_t bytes, Device device) {
+Ref<Storage> find_export(const void* data, int64_t bytes, Device device, Storage* known) {
   const std::lock_guard lock(mutex);
   auto found = exports().upper_bound(place_of(data, device));
-  if (found == exports().begin()) return {};
-  Storage& storage = *(--found)->second.storage;
+  if (known == nullptr && found == exports().begin()) return {};
+  Storage& storage = known != nullptr ? *known : *(--found)->second.storage;
   const uintptr_t start = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(storage.data());
   if (storage.device() != device || bytes > storage.bytes() || start > static_cast<uintptr_t>(storage.bytes() - bytes))
     return {};

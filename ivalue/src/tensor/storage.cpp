@@ -16,7 +16,8 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20U;
 
-// What Storage::writer_ holds when there is no sole writer. A token is a multiple of 8, so none is mistaken for these.
+// What Storage::State::writer holds when there is no sole writer. A token is a multiple of 8, so none is mistaken for
+// these.
 constexpr uintptr_t kNeverWritten = 0;
 constexpr uintptr_t kOnTrial = 1;   // added to the token of the only thread so far, which still adds atomically
 constexpr uintptr_t kStopping = 2;  // the sole writer may not have noticed yet that it has company
@@ -84,7 +85,7 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
 }
 
 Storage::Storage(int64_t bytes, Device device)
-    : bytes_(checked_size(bytes)), device_(with_index(device)), growable_(true) {
+    : bytes_(checked_size(bytes)), device_(with_index(device)), state_{.growable = true} {
   if (device.is_cpu() && static_cast<size_t>(bytes) <= sizeof small_) {
     memory_.data = small_;
   } else {
@@ -93,7 +94,7 @@ Storage::Storage(int64_t bytes, Device device)
 }
 
 Storage::Storage(Memory memory, int64_t bytes, Device device)
-    : memory_(memory), bytes_(checked_size(bytes)), device_(with_index(device)), growable_(false) {
+    : memory_(memory), bytes_(checked_size(bytes)), device_(with_index(device)), state_{.growable = false} {
   if (memory.data == nullptr && bytes != 0 && !device.is_meta()) {
     fail(ErrorCode::InvalidArgument, "A storage of ", bytes, " bytes cannot have null data.");
   }
@@ -103,21 +104,21 @@ Storage::~Storage() { free_memory(memory_); }
 
 void Storage::bump_atomically() noexcept {
   const auto self = reinterpret_cast<uintptr_t>(&detail::thread_token);
-  for (uintptr_t writer = writer_.load(); writer != kShared;) {
+  for (uintptr_t writer = state_.writer.load(); writer != kShared;) {
     if (writer == kNeverWritten || writer == self + kOnTrial) {
       const uintptr_t next = version() >= kTrialWrites && detail::has_heavy_fence() ? self : self + kOnTrial;
-      if (writer == next || writer_.compare_exchange_weak(writer, next)) break;
+      if (writer == next || state_.writer.compare_exchange_weak(writer, next)) break;
     } else if ((writer & kOnTrial) != 0) {
-      if (writer_.compare_exchange_weak(writer, kShared)) break;
+      if (state_.writer.compare_exchange_weak(writer, kShared)) break;
     } else {
       // After the fence, either the sole writer sees kStopping or this thread sees that it is adding.
-      writer_.store(kStopping);
+      state_.writer.store(kStopping);
       detail::heavy_fence();
       // The wait is bounded because a child of fork has no such thread, which may have been copied while it was adding.
       const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-      while (adding_.load(std::memory_order_acquire) && std::chrono::steady_clock::now() < deadline)
+      while (state_.adding.load(std::memory_order_acquire) && std::chrono::steady_clock::now() < deadline)
         std::this_thread::yield();
-      writer_.store(writer = kShared);
+      state_.writer.store(writer = kShared);
     }
   }
   version_.fetch_add(1, std::memory_order_relaxed);
@@ -125,9 +126,9 @@ void Storage::bump_atomically() noexcept {
 
 void Storage::reserve(int64_t bytes) {
   if (bytes <= bytes_) return;
-  if (!growable_ || pins_ != 0) {
+  if (!state_.growable || pins_ != 0) {
     fail(ErrorCode::InvalidArgument, "Cannot grow a storage from ", bytes_, " to ", bytes, " bytes: its memory ",
-         growable_ ? "has been exported." : "came from outside Keyway.");
+         state_.growable ? "has been exported." : "came from outside Keyway.");
   }
   const Memory larger = allocate(bytes, device_);
   try {

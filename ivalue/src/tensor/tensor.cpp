@@ -184,8 +184,7 @@ Tensor Tensor::view(Geometry geometry) const {
 void Tensor::fail_undefined() { fail(ErrorCode::InvalidArgument, "The tensor is undefined."); }
 
 void Tensor::fail_no_data() const {
-  if (has_storage())
-    throw detail::NoValues(ErrorCode::InvalidArgument, concat("The tensor ", describe(*this), " has no values."));
+  if (has_storage()) throw detail::NoValues(concat("The tensor ", describe(*this), " has no values."), type_set());
   fail(ErrorCode::InvalidArgument, "The tensor ", describe(*this), " has no strides or storage.",
        layout() == Layout::Sparse ? " Call to_dense first." : "");
 }

@@ -24,4 +24,9 @@ KEYWAY_API bool replace_executor(Executor expected, Executor executor) noexcept;
 // devices.
 KEYWAY_API void parallel_for(int64_t begin, int64_t end, int64_t grain, RangeFunction body);
 
+namespace detail {
+// A pointer of the thread's that parallel_for also passes on to its workers. Autograd uses it.
+KEYWAY_API void*& task_context() noexcept;
+}  // namespace detail
+
 }  // namespace keyway

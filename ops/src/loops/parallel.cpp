@@ -1,3 +1,4 @@
+#include <absl/cleanup/cleanup.h>
 #include <keyway/device.h>
 #include <keyway/float_mode.h>
 #include <keyway/list_ref.h>
@@ -20,6 +21,11 @@ void on_devices(ListRef<Device> devices, FunctionRef<void()> body) {
 
 }  // namespace
 
+void*& detail::task_context() noexcept {
+  static KEYWAY_THREAD_LOCAL void* context = nullptr;
+  return context;
+}
+
 Executor set_executor(Executor executor) noexcept { return current_executor.exchange(executor); }
 
 bool replace_executor(Executor expected, Executor executor) noexcept {
@@ -35,10 +41,14 @@ void parallel_for(int64_t begin, int64_t end, int64_t grain, RangeFunction body)
     return body(begin, end);
   }
   const ThreadState state = thread_state();
+  void* const context = detail::task_context();
   const detail::FloatMode mode;
   const std::vector<Device> devices = current_devices();
   executor(begin, end, grain, [&](int64_t from, int64_t to) {
     const ThreadStateGuard ids(state);
+    const absl::Cleanup restore = [own = std::exchange(detail::task_context(), context)] {
+      detail::task_context() = own;
+    };
     const detail::FloatModeGuard floats(mode);
     on_devices(devices, [&] { body(from, to); });
   });
