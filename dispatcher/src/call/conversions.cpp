@@ -87,6 +87,7 @@ IValue convert_to(const Type& type, const IValue& value) {
   if (type.kind == Kind::Optional) return convert_to(type.items[0], value);
   if (has_items_for(type, value)) {
     std::vector<IValue> items;
+    items.reserve(value.size());
     for (size_t i = 0; i < value.size(); ++i) items.push_back(Boxes::own(convert_to(item_type(type, i), value.at(i))));
     return type.kind == Kind::List ? list(items) : tuple(items);
   }
