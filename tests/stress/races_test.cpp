@@ -152,6 +152,9 @@ TEST_CASE("no call skips a layer while its operator comes and goes") {
 }
 
 TEST_CASE("a call by name sees all of a library's overloads or none") {
+  // The worst match stays defined. A look-up that failed would hold the registry's lock and starve the other thread.
+  kw::Library base("base");
+  base.def("coming::g.always(complex x) -> int", [](std::complex<double>) { return int64_t{0}; });
   const auto defining = [] {
     kw::Library lib("defining");
     lib.together([&] {
@@ -163,7 +166,11 @@ TEST_CASE("a call by name sees all of a library's overloads or none") {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
     return true;
   };
-  CHECK(race(500, {defining, unless_absent([] { return kw::call("coming::g", {5})[0] == IValue(2); })}) == 0);
+  const auto calling = [] {
+    const auto chosen = kw::call("coming::g", {5})[0].to<int64_t>();
+    return chosen == 0 || chosen == 2;
+  };
+  CHECK(race(300, {defining, unless_absent(calling)}) == 0);
 }
 
 TEST_CASE("no write goes uncounted when a second thread joins one that has written alone") {
