@@ -1,11 +1,17 @@
 cmake_minimum_required(VERSION 3.25)
 project(keyway VERSION 0.1.0 DESCRIPTION "An operator dispatcher with pluggable backends" LANGUAGES CXX)
 
-option(KEYWAY_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+# Another project that includes this one sets KEYWAY_STATIC itself: its BUILD_SHARED_LIBS may be off while it still
+# loads plugins from files.
+if(PROJECT_IS_TOP_LEVEL AND DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS)
+  set(KEYWAY_STATIC ON)
+endif()
+include(CMakeDependentOption)
+cmake_dependent_option(KEYWAY_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL} "NOT KEYWAY_STATIC" OFF)
 option(KEYWAY_CLI "Build the keyway command, which the tests need" ${PROJECT_IS_TOP_LEVEL})
-option(KEYWAY_CUDA "Build the CUDA plugin, if there is a CUDA toolkit" ON)
+cmake_dependent_option(KEYWAY_CUDA "Build the CUDA plugin, if there is a CUDA toolkit" ON "NOT KEYWAY_STATIC" OFF)
 option(KEYWAY_ABI "Build what the comparison with the ABI baseline needs, even without the tests" OFF)
-option(KEYWAY_BENCH "Build the benchmark" OFF)
+cmake_dependent_option(KEYWAY_BENCH "Build the benchmark" OFF "NOT KEYWAY_STATIC" OFF)
 
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
@@ -21,38 +27,49 @@ function(keyway_add_part name)
   add_library(keyway_${name} OBJECT ${part_SOURCES})
   target_include_directories(keyway_${name} PUBLIC include PRIVATE src)
   target_link_libraries(keyway_${name} PUBLIC ${part_BUILDS_ON} PRIVATE ${part_USES})
-  target_link_libraries(keyway PRIVATE keyway_${name})
+  target_link_libraries(keyway PRIVATE $<BUILD_INTERFACE:keyway_${name}> ${part_USES})
   target_include_directories(keyway PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()
 
-add_library(keyway SHARED builtins.cpp)
-target_include_directories(keyway PRIVATE ivalue/src dispatcher/src)
-add_library(keyway::keyway ALIAS keyway)
-target_compile_features(keyway PUBLIC cxx_std_20)
-target_link_options(keyway PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/libkeyway.map
-                                   LINKER:-Bsymbolic-functions,-z,nodelete)
-if(NOT KEYWAY_SANITIZE)  # whose runtime is in the program
-  target_link_options(keyway PRIVATE LINKER:-z,defs)
+if(KEYWAY_STATIC)
+  add_library(keyway STATIC builtins.cpp)
+else()
+  add_library(keyway SHARED builtins.cpp)
+  target_link_options(keyway PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/libkeyway.map
+                                     LINKER:-Bsymbolic-functions,-z,nodelete)
+  if(NOT KEYWAY_SANITIZE)  # whose runtime is in the program
+    target_link_options(keyway PRIVATE LINKER:-z,defs)
+  endif()
+  set_target_properties(keyway PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
+                                          LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/libkeyway.map)
+  keyway_keep_search_path(keyway)
 endif()
-set_target_properties(keyway PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
-                                        LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/libkeyway.map)
-
-keyway_keep_search_path(keyway)
+add_library(keyway::keyway ALIAS keyway)
+target_include_directories(keyway PRIVATE ivalue/src dispatcher/src)
+target_compile_features(keyway PUBLIC cxx_std_20)
 
 add_subdirectory(ivalue)
 add_subdirectory(dispatcher)
 add_subdirectory(ops)
 add_subdirectory(fallback)
 
-# A plugin that load_default_plugins() finds, in the build tree and once installed.
+# A plugin that load_default_plugins() finds, in the build tree and once installed. In a static build, a program links
+# keyway_NAME as keyway::NAME.
 function(keyway_add_backend name)
   keyway_add_plugin(${name} ${ARGN})
+  add_dependencies(keyway_backends ${name})
+  if(KEYWAY_STATIC)
+    string(REPLACE keyway_ "" short_name ${name})
+    add_library(keyway::${short_name} ALIAS ${name})
+    set_target_properties(${name} PROPERTIES EXPORT_NAME ${short_name})
+    install(TARGETS ${name} EXPORT keyway-targets OBJECTS DESTINATION ${CMAKE_INSTALL_LIBDIR}/keyway)
+    return()
+  endif()
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/keyway
                                            INSTALL_RPATH $ORIGIN/..)
   keyway_keep_search_path(${name})
   install(TARGETS ${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/keyway)
-  add_dependencies(keyway_backends ${name})
 endfunction()
 
 add_custom_target(keyway_backends)

@@ -18,6 +18,7 @@ inline constexpr const char* kTenSchema =
     "bench::ten(Tensor(a!) out, Tensor query, Tensor key, Tensor? mask, int heads, float scale, int block, bool "
     "causal, "
     "str format, float bias) -> ()";
+inline constexpr const char* kMutableSchema = "bench::mutable(Tensor(a!) out, Tensor x, float by) -> ()";
 inline constexpr const char* kListSchema = "bench::list(Tensor[] tensors, int[] sizes) -> int";
 inline constexpr const char* kFirstSchema = "bench::first(Tensor a, Tensor b) -> Tensor";
 // These three are bench::count again, with other kinds of kernel.
@@ -30,6 +31,7 @@ template <class Tensor, template <class> class List>
 struct Kernels {
   static int64_t count(const Tensor& a, const Tensor& b, int64_t k) { return a.numel() + b.numel() + k; }
   static void write(const Tensor& /*out*/, const Tensor& /*x*/, double /*by*/) {}
+  static void write_mutable(Tensor& /*out*/, Tensor& /*x*/, double /*by*/) {}
   static void ten(const Tensor& /*out*/, const Tensor& /*query*/, const Tensor& /*key*/,
                   const std::optional<Tensor>& /*mask*/, int64_t /*heads*/, double /*scale*/, int64_t /*block*/,
                   bool /*causal*/, std::string_view /*format*/, double /*bias*/) {}
@@ -45,6 +47,7 @@ enum class Place : uint8_t { Cpu, Chip, OtherChip };
 // Side has Tensor and Kernels, and:
 //
 //   Tensor on(Place), constant(), with_layer(), written_by_two_threads()   a tensor of one element; the second is 0-d
+//   Tensor read_only(), float8()          the same
 //   auto typed<Function>(name)            a callable for unboxed calls
 //   auto boxed(name, arguments...)        a callable that makes that boxed call
 //   auto include_fallback()               makes this thread's calls pass through a boxed fallback while it lives
@@ -96,6 +99,16 @@ void add_call_cases() {
   add("fallback", 1, [=] { return through_fallback(count_on("bench::count", Place::Cpu)); });
   add("ten_fallback", 1, [=] { return through_fallback(ten(Place::Cpu)); });
 
+  add("read_only", 1, [=] {
+    return [op = Side::template typed<decltype(K::write)>("bench::write"), out = cpu(), x = Side::read_only()]()
+               KEYWAY_INLINED { return op(out, x, 2.0), 0; };
+  });
+  add("float8", 1, [=] { return count("bench::count", Side::float8(), Side::float8()); });
+  add("mutable", 1, [=] {
+    return [op = Side::template typed<decltype(K::write_mutable)>("bench::mutable"), out = cpu(), x = cpu()]() mutable {
+      return op(out, x, 2.0), 0;
+    };
+  });
   add("declined", 1, [=] { return count("bench::conditional", cpu(), cpu(), 0); });
   add("shared_write", 1, [=] { return write(Side::written_by_two_threads(), Place::Cpu); });
   add("chip_switch", 1, [=] { return count_on("bench::count", Place::OtherChip); });

@@ -33,6 +33,11 @@ struct Side {
     return kw::empty({1}, kw::Device(place == Place::Cpu ? "cpu" : (place == Place::Chip ? "chip:0" : "chip:1")));
   }
   static Tensor constant() { return kw::empty({}); }
+  static Tensor float8() { return kw::empty({1}, kw::DType::Float8E4M3FN); }
+  static Tensor read_only() {
+    static float stored = 0;
+    return Tensor::wrap_read_only({.data = &stored}, {.sizes = {1}, .strides = {1}}, kw::DType::Float32);
+  }
   static Tensor with_layer() {
     Tensor tensor = on(Place::Cpu);
     tensor.impl().attach(kw::find_type_id("Carried"));
@@ -46,7 +51,7 @@ struct Side {
 
   template <class Function>
   static auto typed(const char* name) {
-    return [op = kw::find_op(name).typed<Function>()](const auto&... args)
+    return [op = kw::find_op(name).typed<Function>()](auto&&... args)
                KEYWAY_INLINED { return op.call_unboxed(args...); };
   }
   template <class... A>
@@ -69,14 +74,15 @@ int64_t pass_on_typed(kw::TensorTypeSet below, const Tensor& a, const Tensor& b,
 
 void define_operators(kw::Library& library) {
   for (const char* schema :
-       {bench::kCountSchema, bench::kWriteSchema, bench::kTenSchema, bench::kListSchema, bench::kFirstSchema,
-        bench::kStatefulSchema, bench::kConditionalSchema, bench::kLayeredSchema})
+       {bench::kCountSchema, bench::kWriteSchema, bench::kTenSchema, bench::kMutableSchema, bench::kListSchema,
+        bench::kFirstSchema, bench::kStatefulSchema, bench::kConditionalSchema, bench::kLayeredSchema})
     library.def(schema);
   for (const kw::TensorTypeId backend : {kw::kCPU, library.backend("chip", kChip)}) {
     library.impl<K::count>("bench::count", backend);
     library.impl<K::write>("bench::write", backend);
     library.impl<K::ten>("bench::ten", backend);
   }
+  library.impl<K::write_mutable>("bench::mutable", kw::kCPU);
   library.impl<K::list>("bench::list", kw::kCPU);
   library.impl<K::first>("bench::first", kw::kCPU);
   library.impl("bench::stateful", kw::kCPU,
@@ -130,6 +136,7 @@ void crowd_the_registry() {
 }  // namespace
 
 void bench::add_calls() {
+  std::thread([] {}).join();  // A process that has had only one thread counts references more cheaply than most can.
   static kw::Library library("bench");
   define_operators(library);
   add_call_cases<Side>();

@@ -30,12 +30,14 @@ struct Side {
     return bare_tensor(c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), {c10::kPrivateUse1, index});
   }
   static Tensor constant() { return at::empty({}); }
+  static Tensor float8() { return at::empty({1}, at::kFloat8_e4m3fn); }
+  static Tensor read_only() { return on(Place::Cpu); }
   static Tensor with_layer() { return bare_tensor(c10::DispatchKeySet({c10::DispatchKey::CPU, kCarried}), c10::kCPU); }
   static Tensor written_by_two_threads() { return on(Place::Cpu); }
 
   template <class Function>
   static auto typed(const char* name) {
-    return [op = find(name).typed<Function>()](const auto&... args) KEYWAY_INLINED { return op.call(args...); };
+    return [op = find(name).typed<Function>()](auto&&... args) KEYWAY_INLINED { return op.call(args...); };
   }
   // A boxed call consumes its stack, so PyTorch must fill it for every call.
   template <class... A>
@@ -74,14 +76,15 @@ int64_t branch(const Tensor& a, const Tensor& b, int64_t k) { return k > 0 ? K::
 
 TORCH_LIBRARY(bench, library) {
   for (const char* schema :
-       {bench::kCountSchema, bench::kWriteSchema, bench::kTenSchema, bench::kListSchema, bench::kFirstSchema,
-        bench::kStatefulSchema, bench::kConditionalSchema, bench::kLayeredSchema})
+       {bench::kCountSchema, bench::kWriteSchema, bench::kTenSchema, bench::kMutableSchema, bench::kListSchema,
+        bench::kFirstSchema, bench::kStatefulSchema, bench::kConditionalSchema, bench::kLayeredSchema})
     library.def(schema);
   for (const c10::DispatchKey backend : {c10::DispatchKey::CPU, c10::DispatchKey::PrivateUse1}) {
     library.impl("count", backend, TORCH_FN(K::count));
     library.impl("write", backend, TORCH_FN(K::write));
     library.impl("ten", backend, TORCH_FN(K::ten));
   }
+  library.impl("mutable", c10::DispatchKey::CPU, TORCH_FN(K::write_mutable));
   library.impl("list", c10::DispatchKey::CPU, TORCH_FN(K::list));
   library.impl("first", c10::DispatchKey::CPU, TORCH_FN(K::first));
   library.impl("stateful", c10::DispatchKey::CPU,

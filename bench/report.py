@@ -27,6 +27,8 @@ CALLS = [
     Row("chip_ten", "Several devices: ten arguments"),
     Row("list", "Lists of four tensors and two ints"),
     Row("result", "A Tensor result"),
+    Row("read_only", "The second, reading a read-only tensor"),
+    Row("float8", "The first, with 8-bit floats"),
     Row("stateful", "A lambda with state"),
     Row("conditional", "A conditional kernel"),
     Row("layer", "A typed layer that a tensor carries"),
@@ -37,6 +39,7 @@ CALLS = [
     Row("ten_fallback", "The same with ten arguments"),
     Row("declined", "A conditional kernel that declines"),
     Row("shared_write", "Writing a storage that two threads have written"),
+    Row("mutable", "The second, to a kernel with two Tensor&"),
     Row("chip_switch", "On a device that is not the current one"),
     Row("chip_constant", "On a device, with a 0-d CPU tensor"),
 ]

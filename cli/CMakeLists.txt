@@ -21,6 +21,9 @@ target_include_directories(keyway_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(keyway_cli PRIVATE keyway_formats CLI11::CLI11 absl::cleanup absl::strings)
 target_compile_definitions(keyway_cli PRIVATE KEYWAY_VERSION="${PROJECT_VERSION}")
 add_dependencies(keyway_cli keyway_backends)
+if(KEYWAY_STATIC)
+  target_link_libraries(keyway_cli PRIVATE keyway::cpu)
+endif()
 # CLI11 is large, and runs once.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O1)
 

@@ -59,7 +59,7 @@ void check_names_a_file(const std::string& word) {
     const std::string rest = word.substr(colon + 1);
     if (is_list(rest) || is_number(rest) || exists(rest)) {
       std::string names;
-      for (size_t i = 0; i < kDTypeCount; ++i) names += concat(i == 0 ? "" : ", ", static_cast<DType>(i));
+      for (size_t i = 0; i < kAllDTypeCount; ++i) names += concat(i == 0 ? "" : ", ", static_cast<DType>(i));
       fail(ErrorCode::InvalidArgument, "'", word.substr(0, colon), "' is not a dtype. The dtypes are: ", names, ".");
     }
   }
@@ -106,7 +106,7 @@ class Reader {
   Tensor read_tensor(const std::string& word, std::optional<DType> dtype) const {
     if (is_list(word) || is_number(word)) return placed(literal_tensor(parse_literal(word), dtype));
     check_names_a_file(word);
-    const Tensor loaded = load_npy(word, dtype == DType::BFloat16);
+    const Tensor loaded = load_npy(word, dtype);
     return placed(dtype ? to(loaded, *dtype) : loaded);
   }
 

@@ -34,7 +34,8 @@ void run_ops(const std::string& pattern) {
   const auto matches = [glob = concat("*", pattern, "*")](const std::string& name) {
     return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
   };
-  const std::vector<TensorTypeId> ids = list_type_ids();
+  std::vector<TensorTypeId> ids = list_type_ids();
+  std::erase_if(ids, [](TensorTypeId id) { return detail::kFlags.has(id); });
   std::vector<Row> rows = {{"operator"}};
   for (const TensorTypeId id : ids) rows[0].emplace_back(id.name());
   rows[0].emplace_back("signature");

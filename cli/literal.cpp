@@ -167,9 +167,10 @@ std::optional<Number> read_exactly(const Number& number, std::string_view word) 
 }
 
 void store(const Number& given, std::string_view word, DType dtype, std::byte* element) {
+  if (!is_convertible(dtype)) detail::fail_no_arithmetic(dtype);
   const bool whole = kind_of(dtype) <= DTypeKind::Integer;
   const std::optional<Number> number = whole ? read_exactly(given, word) : given;
-  if (number && number->large && (dtype == DType::UInt64 || dtype > DType::Float16))
+  if (number && number->large && (dtype == DType::UInt64 || (dtype > DType::Float16 && !is_storage_dtype(dtype))))
     return find_converter(dtype, DType::UInt64)(element, 0, &*number->large, 0, 1);
   if (!number || !number->value || !number->value->fits(dtype) || (whole && is_beyond_int64(*number))) {
     fail(ErrorCode::InvalidArgument, word.substr(0, 200), " is not a value of ", dtype, ".",

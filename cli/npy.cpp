@@ -22,6 +22,7 @@ constexpr char kHostOrder = std::endian::native == std::endian::little ? '<' : '
 
 // "f4"
 std::string npy_type(DType dtype) {
+  if (!is_convertible(dtype)) return "V1";
   const char letter = "bifc"[static_cast<size_t>(kind_of(dtype))];
   return concat(letter == 'i' && is_unsigned(dtype) ? 'u' : letter, element_size(dtype));
 }
@@ -124,11 +125,16 @@ Header read_header(std::istream& stream) {
   return HeaderParser(read_bytes(stream, length)).parse();
 }
 
-DType dtype_named(std::string_view descr, bool raw_is_bfloat16) {
+DType dtype_named(std::string_view descr, std::optional<DType> raw) {
   const std::string_view type = descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
-  if (type == "V2" && raw_is_bfloat16) return DType::BFloat16;
+  if (type == "f1") return DType::Float8E5M2;  // which is what ml_dtypes calls it
+  if (raw && (raw == DType::BFloat16 || is_storage_dtype(*raw)) && type == concat("V", element_size(*raw))) return *raw;
   if (type == "V2")
     fail(ErrorCode::Io, "its elements are two raw bytes. If they are bfloat16, put bfloat16: before the file's name");
+  if (type == "V1") {
+    fail(ErrorCode::Io,
+         "its elements are raw bytes. Put their dtype before the file's name, as in float8_e4m3fn:x.npy");
+  }
   for (size_t index = 0; index < kDTypeCount; ++index) {
     const auto dtype = static_cast<DType>(index);
     if (dtype != DType::BFloat16 && npy_type(dtype) == type) return dtype;
@@ -160,10 +166,10 @@ void check_length(std::istream& stream, int64_t needed) {
 
 }  // namespace
 
-Tensor read_npy(std::istream& stream, bool raw_is_bfloat16) {
+Tensor read_npy(std::istream& stream, std::optional<DType> raw) {
   const auto [descr, fortran_order, shape] = read_header(stream);
   if (!descr || !fortran_order || !shape) fail(ErrorCode::Io, "its header lacks one of descr, fortran_order and shape");
-  const DType dtype = dtype_named(*descr, raw_is_bfloat16);
+  const DType dtype = dtype_named(*descr, raw);
   const ListRef<int64_t> sizes = *shape;
   Geometry geometry{.sizes = sizes, .strides = *fortran_order ? fortran_strides(sizes) : contiguous_strides(sizes)};
   const int64_t bytes = storage_bytes(geometry, dtype);
@@ -181,10 +187,10 @@ Tensor read_npy(std::istream& stream, bool raw_is_bfloat16) {
   return tensor;
 }
 
-Tensor load_npy(const std::string& path, bool raw_is_bfloat16) {
+Tensor load_npy(const std::string& path, std::optional<DType> raw) {
   std::ifstream file = open_input(path);
   try {
-    return read_npy(file, raw_is_bfloat16);
+    return read_npy(file, raw);
   } catch (const Error& error) {
     fail(error.code(), "Cannot read ", path, ": ", error.what(),
          std::string_view(error.what()).ends_with('.') ? "" : ".");
@@ -196,7 +202,9 @@ void save_npy(const std::string& path, const Tensor& tensor) {
     fail(ErrorCode::InvalidArgument, "Cannot write ", path, ": the result, ", describe(tensor),
          ", has no dense values.");
   }
-  const DType dtype = tensor.dtype() == DType::BFloat16 ? DType::Float32 : tensor.dtype();
+  const bool widens =
+      tensor.dtype() == DType::BFloat16 || (is_storage_dtype(tensor.dtype()) && is_convertible(tensor.dtype()));
+  const DType dtype = widens ? DType::Float32 : tensor.dtype();
   Tensor host = to(tensor.view(tensor.geometry()), TensorOptions(dtype).device(Device()));
   const bool fortran = !host.is_contiguous() && host.strides() == fortran_strides(host.sizes());
   if (!host.is_contiguous() && !fortran) host = copy_(empty(host.sizes(), dtype), host);

@@ -4,17 +4,19 @@
 #include <keyway/tensor.h>
 
 #include <iosfwd>
+#include <optional>
 #include <string>
 
 namespace keyway::cli {
 
-// A CPU tensor. An array in Fortran order keeps it, as strides. The format has no bfloat16, so ml_dtypes saves that as
-// two raw bytes, which are read as one only with `raw_is_bfloat16`.
-Tensor read_npy(std::istream& stream, bool raw_is_bfloat16 = false);
+// A CPU tensor. An array in Fortran order keeps it, as strides. ml_dtypes saves bfloat16 and most storage dtypes as
+// raw bytes, since the format has no name for them. Those are read only if `raw` says which dtype they are.
+Tensor read_npy(std::istream& stream, std::optional<DType> raw = {});
 // The same, with errors that name the file.
-Tensor load_npy(const std::string& path, bool raw_is_bfloat16 = false);
+Tensor load_npy(const std::string& path, std::optional<DType> raw = {});
 
-// From any device. bfloat16 is saved as float32.
+// From any device. bfloat16 and the 8-bit floats are saved as float32, and a dtype that is not convertible as raw
+// bytes.
 void save_npy(const std::string& path, const Tensor& tensor);
 
 }  // namespace keyway::cli

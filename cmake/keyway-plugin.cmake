@@ -1,10 +1,19 @@
-# keyway_add_plugin(name sources...) builds libname.so for load_plugin().
-# It exports only its entry point, and is never unmapped.
+# keyway_add_plugin(name sources...) builds libname.so for load_plugin(). It exports only its entry point, and is never
+# unmapped. With a static Keyway it is an object library instead, which a program must link directly.
 function(keyway_add_plugin name)
-  add_library(${name} MODULE ${ARGN})
+  get_target_property(keyway_type keyway::keyway TYPE)
+  if(keyway_type STREQUAL STATIC_LIBRARY)
+    add_library(${name} OBJECT ${ARGN} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/linked_plugin.cpp)
+    # Each plugin's entry point gets a name of its own.
+    string(HEX ${name} suffix)
+    target_compile_definitions(${name} PRIVATE KEYWAY_PLUGIN_TARGET="${name}" keyway_plugin=keyway_plugin_${suffix}
+                                               keyway_c_plugin=keyway_c_plugin_${suffix})
+  else()
+    add_library(${name} MODULE ${ARGN})
+    target_link_options(${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map
+                                        LINKER:-z,nodelete)
+  endif()
   target_link_libraries(${name} PRIVATE keyway::keyway)
-  target_link_options(${name} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map
-                                      LINKER:-z,nodelete)
   set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
                                            CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON CUDA_STANDARD 20)
   # With a fused multiply-add, an element's bits would depend on which loop computed it. And nvcc only warns about a

@@ -1,22 +1,32 @@
 # What find_package(keyway) and pkg-config read, and the tarball that `cpack` makes.
 include(CMakePackageConfigHelpers)
 
-# The build tree has the package too.
+# A shared build's own tree has the package too.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/keyway)
 set(built_package ${PROJECT_BINARY_DIR}/lib/cmake/keyway)
 install(TARGETS keyway EXPORT keyway-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT keyway-targets NAMESPACE keyway:: DESTINATION ${package_folder})
-export(EXPORT keyway-targets NAMESPACE keyway:: FILE ${built_package}/keyway-targets.cmake)
+if(NOT KEYWAY_STATIC)
+  export(EXPORT keyway-targets NAMESPACE keyway:: FILE ${built_package}/keyway-targets.cmake)
+endif()
 write_basic_package_version_file(${built_package}/keyway-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${built_package}/keyway-config-version.cmake DESTINATION ${package_folder})
-foreach(file IN ITEMS keyway-config.cmake keyway-plugin.cmake plugin.map)
+set(static_package 0)
+if(KEYWAY_STATIC)
+  set(static_package 1)
+endif()
+configure_file(cmake/keyway-config.cmake.in ${built_package}/keyway-config.cmake @ONLY)
+install(FILES ${built_package}/keyway-config.cmake ${built_package}/keyway-config-version.cmake
+        DESTINATION ${package_folder})
+foreach(file IN ITEMS keyway-plugin.cmake linked_plugin.cpp plugin.map)
   configure_file(cmake/${file} ${built_package}/${file} COPYONLY)
   install(FILES cmake/${file} DESTINATION ${package_folder})
 endforeach()
 
 file(RELATIVE_PATH pkgconfig_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(cmake/keyway.pc.in keyway.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/keyway.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+if(NOT KEYWAY_STATIC)  # whose plugins need keyway_add_plugin
+  install(FILES ${PROJECT_BINARY_DIR}/keyway.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   install(FILES README.md TYPE DOC)

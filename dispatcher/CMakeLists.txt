@@ -1,12 +1,12 @@
 keyway_add_part(dispatcher
   BUILDS_ON keyway_ivalue
-  USES absl::cleanup absl::strings Threads::Threads ${CMAKE_DL_LIBS}
+  USES absl::cleanup absl::strings Threads::Threads
   SOURCES
     src/c_api/c_calls.cpp src/c_api/c_errors.cpp src/c_api/c_library.cpp src/c_api/c_values.cpp
-    src/call/arguments.cpp src/call/boxed_call.cpp src/call/conversions.cpp src/call/explain.cpp
+    src/call/abi1_kernels.cpp src/call/arguments.cpp src/call/boxed_call.cpp src/call/conversions.cpp src/call/explain.cpp
     src/call/general_path.cpp src/call/marks.cpp src/call/operator_handle.cpp src/call/overloads.cpp
     src/call/refusal.cpp src/call/thread_state.cpp
-    src/plugin/plugin.cpp src/plugin/shared_object.cpp
+    src/plugin/plugin.cpp src/plugin/plugin_info.cpp
     src/registry/catalog.cpp src/registry/entry.cpp src/registry/errors.cpp src/registry/kernel_record.cpp
     src/registry/library.cpp src/registry/lookup.cpp src/registry/name_index.cpp src/registry/registry.cpp
     src/registry/tables.cpp
@@ -14,3 +14,10 @@ keyway_add_part(dispatcher
 
 # The registry is what changes the table of ids.
 target_include_directories(keyway_dispatcher PRIVATE ../ivalue/src)
+
+if(KEYWAY_STATIC)
+  target_sources(keyway_dispatcher PRIVATE src/plugin/linked_plugins.cpp)
+else()
+  target_sources(keyway_dispatcher PRIVATE src/plugin/shared_object.cpp)
+  target_link_libraries(keyway_dispatcher PRIVATE ${CMAKE_DL_LIBS})
+endif()

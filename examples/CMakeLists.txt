@@ -2,6 +2,8 @@ add_subdirectory(quickstart)
 add_dependencies(quickstart keyway_cpu)
 add_test(NAME "the quickstart runs" COMMAND quickstart)
 add_subdirectory(guide)
+add_subdirectory(llm_ops)
+add_dependencies(llm_test keyway_backends)
 
 # What `keyway new` writes.
 add_subdirectory(new_backend)

@@ -4,4 +4,4 @@ keyway_add_part(ivalue
     src/base/dims.cpp src/base/dtype.cpp src/base/error.cpp src/base/heavy_fence.cpp src/base/scalar.cpp
     src/boxing/ivalue.cpp src/boxing/ivalue_text.cpp
     src/ids/device.cpp src/ids/id_table.cpp src/ids/type_id.cpp
-    src/tensor/exports.cpp src/tensor/storage.cpp src/tensor/tensor.cpp)
+    src/tensor/exports.cpp src/tensor/host_memory.cpp src/tensor/storage.cpp src/tensor/tensor.cpp)

@@ -25,11 +25,11 @@ function(keyway_add_tests name)
 endfunction()
 
 keyway_add_tests(ivalue_tests
-  ivalue/dlpack_test.cpp ivalue/ivalue_test.cpp ivalue/numbers_test.cpp ivalue/tensor_test.cpp)
+  ivalue/allocator_test.cpp ivalue/dlpack_test.cpp ivalue/ivalue_test.cpp ivalue/numbers_test.cpp ivalue/tensor_test.cpp)
 keyway_add_tests(dispatcher_tests
   dispatcher/boxing_test.cpp dispatcher/c_api_test.cpp dispatcher/conditional_test.cpp
   dispatcher/call_test.cpp dispatcher/dispatch_test.cpp dispatcher/library_test.cpp
-  dispatcher/plugin_test.cpp dispatcher/schema_test.cpp)
+  dispatcher/plugin_test.cpp dispatcher/read_only_test.cpp dispatcher/schema_test.cpp dispatcher/signature_test.cpp)
 # This one uses up the type ids.
 keyway_add_tests(id_tests dispatcher/id_test.cpp)
 keyway_add_tests(heap_tests dispatcher/allocation_test.cpp stress/faults_test.cpp support/heap.cpp)
@@ -42,11 +42,11 @@ add_test(NAME "the process exits cleanly with everything alive" COMMAND exit_tes
 add_test(NAME "the first large call may come during exit" COMMAND exit_test late)
 keyway_add_tests(ops_tests
   ops/elementwise_test.cpp ops/kinds_test.cpp ops/loops_test.cpp ops/meta_test.cpp
-  ops/structured_test.cpp ops/supporting_test.cpp)
+  ops/several_results_test.cpp ops/shapes_test.cpp ops/structured_test.cpp ops/supporting_test.cpp)
 
 # Every backend's test program has these, and says what they run on.
-add_library(kernel_tests OBJECT backends/copy_test.cpp backends/equal_test.cpp backends/pow_test.cpp
-                                backends/gradient_test.cpp backends/sparse_test.cpp)
+add_library(kernel_tests OBJECT backends/copy_test.cpp backends/equal_test.cpp backends/float8_test.cpp
+                                backends/gradient_test.cpp backends/pow_test.cpp backends/sparse_test.cpp)
 target_link_libraries(kernel_tests PRIVATE test_support)
 keyway_add_tests(cpu_tests backends/cpu_loops_test.cpp backends/cpu_test.cpp)
 target_link_libraries(cpu_tests PRIVATE kernel_tests)

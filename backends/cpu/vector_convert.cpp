@@ -116,31 +116,22 @@ void convert(void* to, int64_t to_stride, const void* from, int64_t from_stride,
 }
 
 template <class T>
-constexpr bool kCommon = !ComplexNumber<T> && (sizeof(T) == 1 || !std::unsigned_integral<T>);
+constexpr bool kCommon = (ShortFloat<T> || std::is_arithmetic_v<T>) && (sizeof(T) == 1 || !std::unsigned_integral<T>);
 
 template <class To, class From>
 constexpr Converter converter_for() {
   if constexpr (std::same_as<To, From> && !ComplexNumber<To> && !std::same_as<To, bool>) {
     return kMove<To>;
-  } else if constexpr (kCommon<To> && kCommon<From>) {
+  } else if constexpr ((kCommon<To> && kCommon<From>) || (Float8Number<To> && std::same_as<From, float>) ||
+                       (Float8Number<From> && std::same_as<To, float>)) {
     return convert<To, From>;
   } else {
     return nullptr;
   }
 }
 
-constexpr auto kConverters = [] {
-  std::array<std::array<Converter, kDTypeCount>, kDTypeCount> table{};
-  for (size_t to = 0; to < kDTypeCount; ++to) {
-    for (size_t from = 0; from < kDTypeCount; ++from) {
-      visit_dtype(static_cast<DType>(to), [&]<class To>(std::type_identity<To>) {
-        visit_dtype(static_cast<DType>(from),
-                    [&]<class From>(std::type_identity<From>) { table[to][from] = converter_for<To, From>(); });
-      });
-    }
-  }
-  return table;
-}();
+constexpr auto kConverters = detail::table_of_converters(
+    []<class To, class From>(std::type_identity<To>, std::type_identity<From>) { return converter_for<To, From>(); });
 
 }  // namespace
 

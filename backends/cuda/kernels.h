@@ -17,6 +17,7 @@ struct Loops {
 void register_arithmetic(Library& library);
 
 // `from` is on the device of `to` or is a 0-d CPU tensor. It broadcasts to `to`, and does not overlap it.
+// If their dtypes differ, both are convertible.
 void convert(const Tensor& to, const Tensor& from);
 
 }  // namespace keyway::cuda

@@ -38,7 +38,8 @@ Tensor converted(const Tensor& src, const Tensor& like) {
 // Whatever a GPU can convert or lay out, it does, so that only a copy to the host waits.
 Tensor copy_kernel(const Tensor& self, const Tensor& src) {
   if (!on_gpu(self) || self.numel() == 0 || src.device().is_meta() || !broadcasts_to(src.sizes(), self.sizes()) ||
-      overlaps_itself(self) || is_same_view(self, src)) {
+      overlaps_itself(self) || is_same_view(self, src) ||
+      (self.dtype() != src.dtype() && !is_convertible(std::max(self.dtype(), src.dtype())))) {
     return generic_copy(self, src);
   }
   const bool is_constant = is_host_constant(src);

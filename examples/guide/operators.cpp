@@ -10,17 +10,15 @@ namespace kw = keyway;
 namespace {
 
 kw::TensorSpec row_sums_meta(const kw::Tensor& self) {
-  if (self.dim() != 2 || self.dtype() != kw::DType::Float32) {
-    kw::fail(kw::ErrorCode::InvalidArgument, "row_sums needs a float32 matrix, not ", kw::describe(self), ".");
-  }
-  return {{self.sizes()[0]}, self.dtype(), self.device()};
+  KEYWAY_CHECK(self.dim() == 2 && self.dtype() == kw::DType::Float32, "it needs a float32 matrix");
+  return {{self.size(0)}, self.dtype(), self.device()};
 }
 
 void row_sums_cpu(const kw::TensorSpec& /*spec*/, const kw::Tensor& self, const kw::Tensor& out) {
   const float* in = self.data<float>();
-  for (int64_t row = 0; row < self.sizes()[0]; ++row) {
+  for (int64_t row = 0; row < self.size(0); ++row) {
     float sum = 0;
-    for (int64_t i = 0; i < self.sizes()[1]; ++i) sum += in[(row * self.strides()[0]) + (i * self.strides()[1])];
+    for (int64_t i = 0; i < self.size(1); ++i) sum += in[(row * self.stride(0)) + (i * self.stride(1))];
     out.data<float>()[row] = sum;
   }
 }
@@ -42,14 +40,14 @@ int main() try {
   const kw::Tensor shape_only = kw::empty({2, 3}, kw::TensorOptions().dtype(kw::DType::Float32).device("meta"));
 
   kw::Library lib("guide");
-  kw::def_structured<row_sums_meta>(lib, "demo::row_sums(Tensor self) -> Tensor");
-  kw::impl_structured<row_sums_meta, row_sums_cpu>(lib, "demo::row_sums", kw::kCPU);
+  const kw::Forms forms = kw::Forms("demo::row_sums").without_in_place();
+  kw::def_structured<row_sums_meta>(lib, "demo::row_sums(Tensor self) -> Tensor", forms);
+  kw::impl_structured<row_sums_meta, row_sums_cpu>(lib, forms, kw::kCPU);
   const auto is_one_column = [](kw::Args args) {
     const kw::Tensor& self = args[0].to<kw::Tensor>();
-    return self.dim() == 2 && self.sizes()[1] == 1;
+    return self.dim() == 2 && self.size(1) == 1;
   };
-  kw::impl_structured<row_sums_meta, first_column_cpu>(lib, "demo::row_sums", kw::kCPU,
-                                                       {.rank = 1, .when = is_one_column});
+  kw::impl_structured<row_sums_meta, first_column_cpu>(lib, forms, kw::kCPU, {.rank = 1, .when = is_one_column});
   std::cout << kw::call_unboxed<"demo::row_sums">(x) << '\n' << kw::call_unboxed<"demo::row_sums">(shape_only) << '\n';
 
   lib.opaque<Counter>();

@@ -2,4 +2,4 @@
 
 #include "function.h"
 
-void register_cuda(keyway::Library& lib) { keyway::cuda::impl_elementwise<Function>(lib); }
+void myop_plugin::register_cuda(keyway::Library& lib) { keyway::cuda::impl_elementwise<Function>(lib); }

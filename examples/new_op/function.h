@@ -3,6 +3,9 @@
 
 #include <keyway/elementwise.h>
 
+// In a static build, several plugins share one program and must not share names.
+namespace myop_plugin {
+
 struct Function {
   static constexpr std::string_view kSchema = "myop::myop(Tensor self) -> Tensor";
 
@@ -13,3 +16,5 @@ struct Function {
 };
 
 void register_cuda(keyway::Library& lib);
+
+}  // namespace myop_plugin

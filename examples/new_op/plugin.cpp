@@ -17,9 +17,9 @@ std::vector<kw::Sample> samples() {
 }  // namespace
 
 KEYWAY_PLUGIN(myop, lib) {
-  kw::def_elementwise<Function>(lib);
+  kw::def_elementwise<myop_plugin::Function>(lib);
   kw::add_samples(lib, "myop::myop", samples);
 #ifdef KEYWAY_WITH_CUDA
-  register_cuda(lib);
+  myop_plugin::register_cuda(lib);
 #endif
 }

@@ -1,5 +1,5 @@
 add_library(compiled_in MODULE compiled_in.cpp)
 target_link_libraries(compiled_in PRIVATE keyway::keyway)
-target_compile_options(compiled_in PRIVATE -fno-access-control)
+target_compile_options(compiled_in PRIVATE -fno-access-control -Wno-invalid-offsetof)
 target_link_options(compiled_in PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/compiled_in.map)
 set_target_properties(compiled_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

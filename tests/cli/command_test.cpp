@@ -165,3 +165,29 @@ TEST_CASE("a file of two raw bytes for each element is read as bfloat16 when ask
   CHECK(shell.output("keyway call square bfloat16:x.npy") == "bfloat16[2] on cpu\n[2.25, 9.0]\n");
   shell.check_fails("keyway call square x.npy", 1, "bfloat16:");
 }
+
+TEST_CASE("call reads and saves the storage dtypes") {
+  const Shell shell;
+  CHECK(shell.output("keyway call to '[1.1,500]' float8_e4m3fn") == "float8_e4m3fn[2] on cpu\n[1.125, nan]\n");
+  CHECK(shell.output("keyway call clone 'float8_e5m2:[3,-0.5]' -o x.npy && keyway call square x.npy") ==
+        "float8_e5m2[2] on cpu\nfloat32[2] on cpu\n[9.0, 0.25]\n");
+  shell.check_fails("keyway call clone 'float8_e4m3fnuz:[300]'", 1, "not a value of float8_e4m3fnuz");
+  shell.check_fails("keyway call clone 'float8_e8m0fnu:[2]'", 1, "view.dtype");
+
+  shell.output("keyway call view 'uint8:[56,192]' float8_e8m0fnu -o raw.npy");
+  CHECK(shell.output("keyway call clone float8_e8m0fnu:raw.npy") == "float8_e8m0fnu[2] on cpu\n[0x38, 0xc0]\n");
+  CHECK(shell.output("keyway call clone float8_e4m3fn:raw.npy") == "float8_e4m3fn[2] on cpu\n[1.0, -2.0]\n");
+  shell.check_fails("keyway call clone raw.npy", 1, "float8_e4m3fn:x.npy");
+  std::string file = read_file(shell / "raw.npy");
+  write_file(shell / "e5m2.npy", file.replace(file.find("|V1"), 3, "<f1"));  // as ml_dtypes saves it
+  CHECK(shell.output("keyway call clone e5m2.npy") == "float8_e5m2[2] on cpu\n[0.5, -2.0]\n");
+}
+
+TEST_CASE("call takes the shape operators") {
+  const Shell shell;
+  CHECK(shell.output("keyway call slice '[0,1,2,3]' start=1 step=2") == "int64[2] on cpu\n[1, 3]\n");
+  CHECK(shell.output("keyway call view '[[1,2]]' '[-1]'") == "int64[2] on cpu\n[1, 2]\n");
+  CHECK(shell.output("keyway call squeeze '[[7]]' 0") == "int64[1] on cpu\n[7]\n");
+  CHECK(shell.output("keyway call clone '[7]' memory_format=contiguous_format") == "int64[1] on cpu\n[7]\n");
+  CHECK(shell.output("keyway call zeros '[2]' int8") == "int8[2] on cpu\n[0, 0]\n");
+}

@@ -12,7 +12,7 @@ void register_kernel(kw::Library& lib) {
 #elif defined(KEYWAY_UNKNOWN)
   lib.def("t::f", [](const Unknown&) {});
 #elif defined(KEYWAY_MUTABLE)
-  lib.def("t::f", [](kw::Tensor&) {});
+  lib.def("t::f", [](int64_t&) {});
 #elif defined(KEYWAY_VIEW)
   lib.def("t::f", [](std::string_view text) { return text; });
 #elif defined(KEYWAY_NESTED_VIEW)

@@ -115,3 +115,25 @@ TEST_CASE("the check catches lost precision and a missing refusal") {
                                  }),
                       "Meta kernel refuses");
 }
+
+TEST_CASE("the check finds bugs in shape operators and in 8-bit floats") {
+  check_first_failure(check_with("core::clone",
+                                 [](const Tensor& x, std::optional<int64_t> /*format*/) {
+                                   const Tensor copy = kw::allocate_like(x, x.dtype(), x.device());
+                                   return kw::copy_(copy, x.view({x.sizes(), kw::contiguous_strides(x.sizes())}));
+                                 }),
+                      "element");
+  // It saturates, where the right answer is NaN.
+  check_first_failure(check_with("core::to",
+                                 [](const Tensor& x, kw::TensorOptions options) {
+                                   const Tensor host =
+                                       kw::to(kw::copy_(kw::empty(x.sizes(), x.dtype()), x), options.dtype());
+                                   for (int64_t i = 0; host.dtype() == DType::Float8E4M3FN && i < host.numel(); ++i) {
+                                     uint8_t& bits = host.data<kw::Float8E4M3FN>()[i].bits;
+                                     if (bits == 0x7f) bits = 0x7e;
+                                   }
+                                   if (options.dtype() == x.dtype()) return x;
+                                   return kw::copy_(kw::allocate_like(x, host.dtype(), x.device()), host);
+                                 }),
+                      "is 448.0, but the CPU gives nan");
+}

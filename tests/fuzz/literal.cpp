@@ -7,8 +7,8 @@
 
 void fuzz(std::string_view text) {
   if (text.empty()) return;
-  const size_t choice = static_cast<uint8_t>(text[0]) % (keyway::kDTypeCount + 1);
-  const auto dtype = choice < keyway::kDTypeCount ? std::optional(static_cast<keyway::DType>(choice)) : std::nullopt;
+  const size_t choice = static_cast<uint8_t>(text[0]) % (keyway::kAllDTypeCount + 1);
+  const auto dtype = choice < keyway::kAllDTypeCount ? std::optional(static_cast<keyway::DType>(choice)) : std::nullopt;
   text.remove_prefix(1);
   refuses([&] { require(keyway::cli::is_number(text) == keyway::cli::parse_scalar(text).has_value()); });
   keyway::Tensor tensor;

@@ -77,3 +77,33 @@ TEST_CASE("memory that comes back through another library shares its storage unl
   CHECK((separate.storage() != borrower.storage() && released == 0));
   CHECK(kw::from_dlpack(kw::to_dlpack(borrower)).storage() == borrower.storage());
 }
+
+TEST_CASE("DLPack has the specification's code for each storage dtype") {
+  std::vector<std::string> types;
+  for (const DType dtype : storage_dtypes()) {
+    DLManagedTensor* exported = kw::to_dlpack(kw::empty({3}, dtype));
+    const DLDataType type = exported->dl_tensor.dtype;
+    types.push_back(kw::concat(type.code, " ", type.bits, " ", type.lanes));
+    CHECK(kw::describe(kw::from_dlpack(exported)) == kw::concat(dtype, "[3] on cpu"));
+  }
+  CHECK(types == std::vector<std::string>{"10 8 1", "12 8 1", "11 8 1", "13 8 1", "14 8 1", "17 4 2"});
+}
+
+// Through the templates behind the versioned forms, since Debian's header is too old to have those.
+TEST_CASE("DLPack's read-only flag goes both ways") {
+  struct Versioned {
+    void* manager_ctx;
+    void (*deleter)(Versioned*);
+    uint64_t flags;
+    DLTensor dl_tensor;
+  };
+  Versioned* exported = kw::detail::export_tensor<Versioned>(counting({3}));
+  CHECK(std::exchange(exported->flags, 1) == 0);
+  const Tensor fixed = kw::detail::import_tensor(exported);
+  CHECK(values_of(fixed) == Doubles{0, 1, 2});
+  KEYWAY_REFUSES(kw::fill_(fixed, 1), InvalidArgument, "read-only");
+  KEYWAY_REFUSES(kw::to_dlpack(fixed), InvalidArgument, "to_dlpack_versioned");
+  exported = kw::detail::export_tensor<Versioned>(fixed);
+  CHECK(exported->flags == 1);
+  CHECK(kw::detail::import_tensor(exported).is_read_only());
+}

@@ -33,6 +33,18 @@ void exchange(at::ScalarType dtype) {
   require(at::equal(back.to(at::kComplexDouble), at::ones_like(expected)), "A write was not shared", dtype);
 }
 
+// PyTorch's name for each of these is ours with a capital.
+void exchange_bytes(at::ScalarType dtype) {
+  const at::Tensor theirs = at::arange(24).to(at::kByte).reshape({4, 6}).view(dtype);
+  const kw::Tensor ours = kw::from_dlpack(at::toDLPackVersioned(theirs));
+  require(
+      kw::to_string(ours.dtype()).substr(1) == std::string_view(c10::toString(dtype)).substr(1) && ours.size(1) == 6,
+      "The import differs", dtype);
+  const at::Tensor back = at::fromDLPack(kw::to_dlpack(ours));
+  require(back.scalar_type() == dtype && at::equal(back.view(at::kByte), theirs.view(at::kByte)), "The export differs",
+          dtype);
+}
+
 }  // namespace
 
 int main() try {
@@ -40,6 +52,10 @@ int main() try {
        {at::kBool, at::kByte, at::kUInt16, at::kUInt32, at::kUInt64, at::kChar, at::kShort, at::kInt, at::kLong,
         at::kHalf, at::kBFloat16, at::kFloat, at::kDouble, at::kComplexFloat, at::kComplexDouble}) {
     exchange(dtype);
+  }
+  for (const at::ScalarType dtype : {at::kFloat8_e4m3fn, at::kFloat8_e5m2, at::kFloat8_e4m3fnuz, at::kFloat8_e5m2fnuz,
+                                     at::kFloat8_e8m0fnu, at::kFloat4_e2m1fn_x2}) {
+    exchange_bytes(dtype);
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

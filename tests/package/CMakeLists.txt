@@ -1,11 +1,13 @@
 function(keyway_add_script name script)
   add_test(NAME "package: ${name}" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-  set_tests_properties("package: ${name}" PROPERTIES COST 100)
+  set_tests_properties("package: ${name}" PROPERTIES COST 100
+                       ENVIRONMENT CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER})
 endfunction()
 
 keyway_add_script("the tarball serves CMake, pkg-config, C and Clang" consumer.sh)
 keyway_add_script("generated projects build, pass and load together" scaffolds.sh)
 keyway_add_script("FetchContent builds from a git URL and leaves the tests out" fetch.sh)
+keyway_add_script("a static build links plugins into one program" static.sh)
 keyway_add_script("nothing that is built searches the current folder for libraries" search_paths.sh)
 
 if(KEYWAY_HAS_CUDA)

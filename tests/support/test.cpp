@@ -63,6 +63,12 @@ std::vector<DType> all_dtypes() {
   return dtypes;
 }
 
+std::vector<DType> storage_dtypes() {
+  std::vector<DType> dtypes;
+  for (size_t i = kw::kDTypeCount; i < kw::kAllDTypeCount; ++i) dtypes.push_back(static_cast<DType>(i));
+  return dtypes;
+}
+
 Tensor on(kw::Device device, kw::ListRef<int64_t> sizes) {
   return Tensor::allocate({.sizes = sizes, .strides = kw::contiguous_strides(sizes)}, DType::Float32, device);
 }

@@ -41,7 +41,9 @@ std::string plugin_path(std::string_view name);
 // Loads the default plugins, and returns the CPU's.
 kw::Plugin load_cpu();
 
+// Those with arithmetic, and the rest.
 std::vector<DType> all_dtypes();
+std::vector<DType> storage_dtypes();
 Tensor on(kw::Device device, kw::ListRef<int64_t> sizes = {2});
 // 0, 1, 2, ... in row-major order.
 Tensor counting(kw::ListRef<int64_t> sizes, DType dtype = DType::Float32);

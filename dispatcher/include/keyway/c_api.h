@@ -63,7 +63,14 @@ enum {
   KEYWAY_FLOAT32,
   KEYWAY_FLOAT64,
   KEYWAY_COMPLEX64,
-  KEYWAY_COMPLEX128
+  KEYWAY_COMPLEX128,
+  /* The kernels of a plugin that states ABI version 1 are never given these. Each element is one byte. */
+  KEYWAY_FLOAT8_E4M3FN,
+  KEYWAY_FLOAT8_E5M2,
+  KEYWAY_FLOAT8_E4M3FNUZ,
+  KEYWAY_FLOAT8_E5M2FNUZ,
+  KEYWAY_FLOAT8_E8M0FNU,
+  KEYWAY_FLOAT4_E2M1FN_X2
 };
 enum { KEYWAY_STRIDED, KEYWAY_SPARSE };
 
@@ -119,6 +126,10 @@ KEYWAY_C_API KwError* keyway_make_items(int32_t kind, const KwValue* items, size
 /* With null data and a null `release` it allocates. Otherwise it wraps that memory, and unless this fails,
  * `release(context)` runs once the memory is no longer used. */
 KEYWAY_C_API KwError* keyway_make_tensor(const KwTensor* tensor, void (*release)(void*), void* context, KwValue* to);
+/* The same over memory that must not be written, so it never allocates. A call that would write to it is an error. */
+KEYWAY_C_API KwError* keyway_make_read_only_tensor(const KwTensor* tensor, void (*release)(void*), void* context,
+                                                   KwValue* to);
+KEYWAY_C_API KwError* keyway_is_read_only(const KwValue* tensor, int32_t* read_only); /* 0 or 1 */
 
 /* ---- Calls. An operator's handle and name last for the process. Arguments are borrowed. */
 

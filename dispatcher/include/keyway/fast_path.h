@@ -32,6 +32,9 @@ enum class Hop : uint8_t { Call, Redispatch };
 // The ids of an undefined tensor, and so of any arguments that hold one.
 inline constexpr TensorTypeSet kUndefinedKeys = TensorTypeSet::from_bits(~uint64_t{0});
 
+// A redispatch is given its ids, but has the flags of its own arguments.
+inline TensorTypeSet with_flags_of(TensorTypeSet keys, TensorTypeSet ids) { return ids | (keys & kFlags); }
+
 // A call whose arguments have no ids is for the CPU.
 inline TensorTypeSet or_default(TensorTypeSet keys) { return keys.empty() ? kCPU : keys; }
 
@@ -80,28 +83,30 @@ struct Step {
 // The step to the highest of `candidates`, which are some of `ids`.
 KEYWAY_API Step highest_step(TensorTypeSet candidates, TensorTypeSet ids) noexcept;
 
+// For each call that the error passes through.
+[[gnu::cold]] KEYWAY_API void name_operator(UnnamedError& error, const CallTable& table);
+
 // Runs a kernel, and for a call then counts its writes, whether the kernel returns or throws. If they were counted at
 // the start, whatever the kernel saved with its version would look unchanged after the kernel had written to it.
 template <Hop Kind, class Call>
 [[gnu::always_inline]] inline auto run_counting_writes(const CallTable& table, const CallableKernel& kernel,
                                                        TensorTypeSet below, const Call& call) {
-  if constexpr (Kind == Hop::Redispatch) {
-    return call.run(kernel, below);
-  } else {
-    struct Counter {
-      // NOLINTNEXTLINE(bugprone-exception-escape): CountWrite rules out Tensor's errors
-      [[gnu::always_inline]] ~Counter() {
-        if (writes) call.count_writes();
-      }
-      const Call& call;
-      bool writes;
-    } counter{call, table.writes};
-    try {
-      return call.run(kernel, below);
-    } catch (Refusal& refusal) {
-      if (refusal.take(*table.handle)) counter.writes = false;
-      throw;
+  struct Counter {
+    // NOLINTNEXTLINE(bugprone-exception-escape): CountWrite rules out Tensor's errors
+    [[gnu::always_inline]] ~Counter() {
+      if (Kind == Hop::Call && writes) call.count_writes();
     }
+    const Call& call;
+    bool writes;
+  } counter{call, table.writes};
+  try {
+    return call.run(kernel, below);
+  } catch (UnnamedError& error) {
+    name_operator(error, table);
+    throw;
+  } catch (Refusal& refusal) {
+    if (Kind == Hop::Call && refusal.take(*table.handle)) counter.writes = false;
+    throw;
   }
 }
 
@@ -109,11 +114,12 @@ template <Hop Kind, class Call>
 // kernel, its condition and current_device(), so that it needs few registers and little code.
 enum class Form : uint8_t { Lean, Full };
 
-// Runs a call or a redispatch that is offered the ids `offered`. A Call has:
+// Runs a call or a redispatch that is offered the ids `offered`, with its arguments' flags. A Call has:
 //
 //   void find_device(CommonDevice&)   shows it each tensor and device in the arguments
 //   bool can_count_writes()           whether count_writes() would reach every written tensor
 //   void count_writes()
+//   bool may_write_read_only()        false only if no written tensor is read-only
 //   auto boxed()                      something that converts to Args
 //   bool is_direct(kernel)            whether run_direct may be used; this reads only fields that never change
 //   R run_direct(kernel)              with no id below
@@ -136,11 +142,11 @@ template <Hop Kind, Form Size, class Call>
     step.id = id_of(backend);
     const DirectKernel& kernel =
         *table.kernels[static_cast<unsigned>(__builtin_ctzll(backend))].load(std::memory_order_acquire);
-    const uint64_t duties = (Kind == Hop::Call ? table.indirect : table.several_devices).load(kRelaxed);
-    if (kLean && KEYWAY_LIKELY((backend & duties) == 0 && call.is_direct(kernel))) return call.run_direct(kernel);
+    if (kLean && KEYWAY_LIKELY((backend & table.indirect.load(kRelaxed)) == 0 && call.is_direct(kernel)))
+      return call.run_direct(kernel);
   } else {
     const uint64_t layers = table.layers.load(kRelaxed);
-    const uint64_t ids = offered.bits() & ~excluded;
+    const uint64_t ids = offered.bits() & ~excluded & ~kFlags.bits();
     backend &= ~layers;
     if (KEYWAY_UNLIKELY(several(backend) || (backend & ids) == 0)) return call.generally(Kind, offered);
     const uint64_t active = relevant & layers & ids;
@@ -171,6 +177,7 @@ template <Hop Kind, Form Size, class Call>
 
   // Choose the kernel.
   if (KEYWAY_UNLIKELY(Kind == Hop::Call && !call.can_count_writes())) return call.generally(Kind, offered);
+  if (KEYWAY_UNLIKELY(offered.has(kReadOnlyFlag)) && call.may_write_read_only()) return call.generally(Kind, offered);
   const Slot& slot = table.kernels[step.id.index()];
   const CallableKernel& first = load(slot);
   if (KEYWAY_LIKELY(first.access == CallableKernel::Access::Free))

@@ -97,41 +97,71 @@ decltype(auto) argument(T&& unboxed) {
   }
 }
 
-template <class F, bool TakesBelow, class R, class... A>
-struct Adapter {
+// `argument` for a parameter of type P. One that could change it gets a copy, so the caller's stays as it is.
+template <class P, class Given>
+[[gnu::always_inline]] inline decltype(auto) protect(Given&& argument) {
+  if constexpr (kIsMutable<P>) {
+    return std::remove_reference_t<P>(std::forward<Given>(argument));
+  } else {
+    return std::forward<Given>(argument);
+  }
+}
+// What protect<P> gave, in the form that binds to P. A copy lasts until the end of the caller's statement.
+template <class P, class Protected>
+[[gnu::always_inline]] inline decltype(auto) bind_as(Protected&& argument) {
+  return static_cast<std::conditional_t<kIsMutable<P>, P, Protected&&>>(argument);
+}
+
+// P are the kernel's parameters as they are written.
+template <class F, bool TakesBelow, class Parameters, class Signature>
+struct Adapter;
+template <class F, bool TakesBelow, class... P, class R, class... A>
+struct Adapter<F, TakesBelow, std::tuple<P...>, Signature<R, A...>> {
   template <class... Given>
   static R run(void* context, [[maybe_unused]] TensorTypeSet below, Given&&... arguments) {
     if constexpr (TakesBelow) {
-      return held<F>(context)(below, std::forward<Given>(arguments)...);
+      return held<F>(context)(below, detail::bind_as<P>(detail::protect<P>(std::forward<Given>(arguments)))...);
     } else {
-      return held<F>(context)(std::forward<Given>(arguments)...);
+      return held<F>(context)(detail::bind_as<P>(detail::protect<P>(std::forward<Given>(arguments)))...);
     }
   }
   static R direct(Passed<A>... arguments) { return run(nullptr, {}, arguments...); }
   static R with_context(Passed<A>... arguments, void* context, TensorTypeSet below) {
     return run(context, below, arguments...);
   }
-  static void boxed(void* context, [[maybe_unused]] const OperatorHandle& op, TensorTypeSet below, const IValue* args,
-                    IValue* results) {
-    [&]<size_t... I>(std::index_sequence<I...>) {
-      if constexpr ((kIsPlain<A> && ...)) {
-        if (!(is_plainly<A>(args[I]) && ...)) [[unlikely]]
-          fail_arguments(op.table(), args);
-      }
-      if constexpr (std::is_void_v<R>) {
-        run(context, below, detail::argument(unbox_argument<A>(args[I]))...);
-      } else {
-        ResultList<R>::box(run(context, below, detail::argument(unbox_argument<A>(args[I]))...),
-                           {results, ResultList<R>::kNames.size()});
-      }
-    }(std::index_sequence_for<A...>{});
+  static void boxed(void* context, const OperatorHandle& op, TensorTypeSet below, const IValue* args, IValue* results) {
+    // A handler here lets the library's direct path jump to this function, where it would otherwise have to call it.
+    try {
+      unbox_and_run(context, op, below, args, results, std::index_sequence_for<A...>{});
+    } catch (UnnamedError& error) {
+      error.name(op.name());
+      throw;
+    }
+  }
+  template <size_t... I>
+  [[gnu::always_inline]] static void unbox_and_run(void* context, [[maybe_unused]] const OperatorHandle& op,
+                                                   TensorTypeSet below, [[maybe_unused]] const IValue* args,
+                                                   [[maybe_unused]] IValue* results,
+                                                   std::index_sequence<I...> /*indices*/) {
+    if constexpr ((kIsPlain<A> && ...)) {
+      if (!(is_plainly<A>(args[I]) && ...)) [[unlikely]]
+        fail_arguments(op.table(), args);
+    }
+    if constexpr (std::is_void_v<R>) {
+      run(context, below, detail::argument(unbox_argument<A>(args[I]))...);
+    } else {
+      ResultList<R>::box(run(context, below, detail::argument(unbox_argument<A>(args[I]))...),
+                         {results, ResultList<R>::kNames.size()});
+    }
   }
 };
 
-template <bool TakesBelow, class F, class R, class... A>
-KernelFunctions make_kernel_as(F callable, Signature<R, A...> /*signature*/) {
-  using Types = Signature<R, A...>;
-  using Calls = Adapter<F, TakesBelow, R, A...>;
+template <class F>
+KernelFunctions make_kernel(F callable) {
+  static_assert(requires { deduce(callable); }, "A kernel is a function or a lambda with no `auto` parameters.");
+  using Deduced = decltype(deduce(callable));
+  using Types = typename Deduced::Type;
+  using Calls = Adapter<F, Deduced::kTakesBelow, typename Deduced::Parameters, Types>;
   KernelFunctions kernel = hold(std::move(callable));
   kernel.boxed = Calls::boxed;
   kernel.signature = &Types::kInfo;
@@ -142,13 +172,6 @@ KernelFunctions make_kernel_as(F callable, Signature<R, A...> /*signature*/) {
     kernel.direct = reinterpret_cast<void (*)()>(kernel.context);
   }
   return kernel;
-}
-
-template <class F>
-KernelFunctions make_kernel(F callable) {
-  static_assert(requires { deduce(callable); }, "A kernel is a function or a lambda with no `auto` parameters.");
-  using Deduced = decltype(deduce(callable));
-  return make_kernel_as<Deduced::kTakesBelow>(std::move(callable), typename Deduced::Type{});
 }
 
 template <BoxedKernel F>

@@ -22,7 +22,16 @@ struct KernelFunctions {
   const SignatureInfo* signature = nullptr;  // null for a kernel written boxed
   void* context = nullptr;
   void (*destroy)(void* context) = nullptr;  // only for a kernel with state
+  bool abi1 = false;                         // it was built against ABI 1, so it must not be given a storage dtype
 };
+
+// Whether a tensor, dtype or TensorOptions in `values`, at any depth, has a storage dtype.
+KEYWAY_API bool holds_storage_dtype(Args values);
+
+// Asks a kernel's condition. One built against ABI 1 is not asked about a storage dtype, which its kernel will refuse.
+[[gnu::always_inline]] inline bool condition_takes(bool (*when)(Args), bool abi1, Args args) {
+  return (KEYWAY_UNLIKELY(abi1) && holds_storage_dtype(args)) || when(args);
+}
 
 // What every slot of a dispatch table points at.
 struct CallableKernel : DirectKernel {
@@ -126,7 +135,8 @@ KEYWAY_API Visit::Parts visit_next(const CallableKernel& declined, size_t key, A
 
 // Moves `visit`, whose kernel has a condition, on to the first kernel that takes `args`.
 [[gnu::always_inline]] inline void ask_conditions(Visit& visit, size_t key, Args args) {
-  if (!visit.kernel().when(args)) visit = Visit(visit_next(visit.kernel(), key, args));
+  const CallableKernel& kernel = visit.kernel();
+  if (!condition_takes(kernel.when, kernel.functions.abi1, args)) visit = Visit(visit_next(kernel, key, args));
 }
 
 }  // namespace keyway::detail

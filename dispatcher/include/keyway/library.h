@@ -12,6 +12,8 @@
 
 namespace keyway {
 
+class Library;
+
 // Where a registration was written. Leave it to its default.
 struct SourceLine {
   static constexpr SourceLine here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
@@ -58,7 +60,11 @@ inline constexpr KernelKey kComposite = KernelKey::composite();
 
 namespace detail {
 struct LibraryState;
-}
+// For a kernel that Keyway wraps around a plugin's own function, and that is therefore as old as the plugin. With no
+// `op` it is a fallback. It takes over the kernel's state, even if it throws.
+KEYWAY_API void add_wrapper(Library& library, std::optional<std::string_view> op, KernelKey key, KernelFunctions kernel,
+                            KernelOptions options, SourceLine where);
+}  // namespace detail
 
 // Owns registrations, and removes them when it is destroyed. Each call takes effect at once, or throws and changes
 // nothing; in a plugin's entry point they take effect together when it returns.
@@ -140,6 +146,9 @@ class KEYWAY_API Library {
   void hook(void (*activate)() noexcept, void (*deactivate)() noexcept, SourceLine where = SourceLine::here());
 
  private:
+  friend void detail::add_wrapper(Library& library, std::optional<std::string_view> op, KernelKey key,
+                                  detail::KernelFunctions kernel, KernelOptions options, SourceLine where);
+
   // These take over the kernel's state, even if they throw.
   void define(std::string_view schema, const detail::KernelFunctions& composite, OperatorOptions options,
               SourceLine where);

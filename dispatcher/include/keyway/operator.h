@@ -53,6 +53,7 @@ class KEYWAY_API OperatorHandle {
   void call_boxed(Stack& stack) const;
   // For a kernel that passes its call on. It runs the highest of `ids`, whatever the arguments and the thread's state
   // say. The call has already compared the arguments' devices and will increase their versions, so this does neither.
+  // It does refuse to write to a read-only tensor.
   void redispatch_boxed(TensorTypeSet ids, Args args, Results results) const {
     if (!is_whole(args, results)) [[unlikely]]
       return redispatch_generally(ids, args, results);
@@ -94,9 +95,11 @@ class TypedHandleFor<detail::Signature<R, A...>> {
   // As OperatorHandle::redispatch_boxed.
   [[gnu::always_inline]] R redispatch_unboxed(TensorTypeSet ids, detail::Passed<A>... args) const {
     const Call call(*table_, args...);
-    if (call.has_undefined()) [[unlikely]]
+    const TensorTypeSet keys = call.keys();
+    if (keys == detail::kUndefinedKeys) [[unlikely]]
       return call.generally(detail::Hop::Redispatch, detail::kUndefinedKeys);
-    return detail::run_fast<detail::Hop::Redispatch, detail::Form::Lean>(*table_, ids, call);
+    return detail::run_fast<detail::Hop::Redispatch, detail::Form::Lean>(*table_, detail::with_flags_of(keys, ids),
+                                                                         call);
   }
 
   OperatorHandle op() const { return OperatorHandle(*table_); }

@@ -45,11 +45,12 @@ class KEYWAY_API Plugin {
 };
 
 // All or nothing: an error lists every problem and leaves the registry as it was.
-// Loading a plugin that is already loaded gives that one.
+// Loading a plugin that is already loaded gives that one. In a static build, `path` is a linked plugin's CMake target.
 KEYWAY_API Plugin load_plugin(const std::string& path);
 
 // Loads the installed plugins, then the files and folders in KEYWAY_PLUGIN_PATH (separated by colons).
 // One that fails does not stop the rest: its error is returned, and later errors about missing kernels mention it.
+// In a static build it loads every linked plugin instead.
 KEYWAY_API std::vector<Error> load_default_plugins();
 
 // In the order of loading.

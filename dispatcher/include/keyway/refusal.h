@@ -14,9 +14,6 @@ class KEYWAY_API Refusal : public Error {
  public:
   // `op` is the operator whose kernel throws it.
   Refusal(const OperatorHandle& op, ErrorCode code, std::string_view message);
-  // For a helper that does not know which operator it serves. The first call that it passes through throws an ordinary
-  // Error in its place, which begins with the operator's name.
-  static Refusal unnamed(ErrorCode code, std::string_view message) { return {code, message}; }
   Refusal(const Refusal&) = default;
   Refusal& operator=(const Refusal&) = default;
   ~Refusal() override;
@@ -25,10 +22,7 @@ class KEYWAY_API Refusal : public Error {
   bool take(const OperatorHandle& op);
 
  private:
-  Refusal(ErrorCode code, std::string_view message) : Error(code, message), unnamed_(true) {}
-
-  const detail::DispatchTable* refused_ = nullptr;
-  bool unnamed_ = false;
+  const detail::DispatchTable* refused_;
 };
 
 }  // namespace keyway

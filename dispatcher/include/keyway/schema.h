@@ -51,7 +51,7 @@ struct KEYWAY_API Type {
   std::vector<Type> items;       // of an Optional, List, Tuple or Dict
   std::optional<size_t> length;  // the N of `int[N]`: how often a single value is repeated, not a constraint
   std::optional<Alias> alias;
-  bool numbered = false;  // an opaque type with an integer default, which is an enum and so takes ints
+  bool numbered = false;  // an opaque type that also takes ints: DeviceIndex, MemoryFormat, or one with an int default
 };
 
 // Visits each tensor in a value that `type` accepts, with the alias mark that covers it, which may be empty.

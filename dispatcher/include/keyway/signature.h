@@ -147,13 +147,24 @@ struct Signature {
   static constexpr SignatureInfo kInfo = {kCode, TypeList<A...>::kNames, ResultList<R>::kNames};
 };
 
+// A result as a caller gets it: references, also those in a tuple, become values.
+template <class R>
+struct ByValue : std::type_identity<R> {};
+template <class... R>
+struct ByValue<std::tuple<R...>> : std::type_identity<std::tuple<std::remove_cvref_t<R>...>> {};
+
+// Whether a parameter of that type lets a kernel change its argument.
+template <class T>
+inline constexpr bool kIsMutable = std::is_reference_v<T> && !std::is_const_v<std::remove_reference_t<T>>;
+
 template <class Function>
 struct Normalize;
 template <class R, class... A>
 struct Normalize<R(A...)> {
-  static_assert(((!std::is_reference_v<A> || std::is_const_v<std::remove_reference_t<A>>) && ...),
-                "Take arguments by value or by const reference. A `const Tensor&` can be written through.");
-  using Type = Signature<std::remove_cvref_t<R>, std::remove_cvref_t<A>...>;
+  static_assert(!((kIsMutable<A> && std::is_scalar_v<std::remove_reference_t<A>>) || ...),
+                "Take a number by value or by const reference. To give one to the caller, return it.");
+  using Type = Signature<typename ByValue<std::remove_cvref_t<R>>::type, std::remove_cvref_t<A>...>;
+  using Parameters = std::tuple<A...>;  // as they are written
   static constexpr bool kTakesBelow = false;
 };
 // A kernel that redispatches takes the ids below its own first.

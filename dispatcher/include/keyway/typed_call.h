@@ -27,12 +27,6 @@ template <class T>
   return !kIsOpen<T> && !TensorTypeSet(Traits<T>::keys(value)).empty();
 }
 
-template <class T>
-[[gnu::always_inline]] inline bool holds_undefined(const T& value) {
-  if constexpr (std::same_as<T, Tensor>) return !value.defined();
-  return Traits<T>::keys(value) == kUndefinedKeys;
-}
-
 // Calls `visitor` with each Tensor in `value`, and with each Device that it names.
 template <class T, class Visitor>
 [[gnu::always_inline]] inline void for_each_placed(const T& value, Visitor& visitor) {
@@ -47,6 +41,12 @@ template <class T, class Visitor>
   }
 }
 
+// Whether any tensor in `value` is read-only.
+template <class T>
+[[gnu::always_inline]] inline bool holds_read_only(const T& value) {
+  return TensorTypeSet(Traits<T>::keys(value)).has(kReadOnlyFlag);
+}
+
 template <class Signature, class Indices>
 class TypedCall;
 
@@ -58,8 +58,6 @@ class TypedCall<Signature<R, A...>, std::index_sequence<I...>> {
       : table_(table), args_(args...) {}
 
   [[gnu::always_inline]] TensorTypeSet keys() const { return (TensorTypeSet() | ... | Traits<A>::keys(arg<I>())); }
-
-  [[gnu::always_inline]] bool has_undefined() const { return (holds_undefined<A>(arg<I>()) || ...); }
 
   [[gnu::always_inline]] void find_device([[maybe_unused]] CommonDevice& common) const {
     (for_each_placed<A>(arg<I>(), common), ...);
@@ -74,11 +72,20 @@ class TypedCall<Signature<R, A...>, std::index_sequence<I...>> {
     ((table_.writes_argument(I) ? for_each_placed<A>(arg<I>(), count) : void()), ...);
   }
 
+  [[gnu::always_inline]] bool may_write_read_only() const {
+    return ((holds_read_only<A>(arg<I>()) && table_.writes_argument(I)) || ...);
+  }
+
   [[gnu::always_inline]] auto boxed() const { return BorrowedArgs{arg<I>()...}; }
 
   static bool is_direct(const DirectKernel& kernel) { return kernel.signature == Types::kCode; }
   [[gnu::always_inline]] R run_direct(const DirectKernel& kernel) const {
-    return reinterpret_cast<typename Types::Function>(kernel.function)(arg<I>()...);
+    try {
+      return reinterpret_cast<typename Types::Function>(kernel.function)(arg<I>()...);
+    } catch (UnnamedError& error) {
+      name_operator(error, table_);
+      throw;
+    }
   }
   [[gnu::always_inline]] R run(const CallableKernel& kernel, TensorTypeSet below) const {
     if (kernel.typed_code != Types::kCode) [[unlikely]]

@@ -116,10 +116,10 @@ KwError* keyway_add_kernel(KwLibrary* library, const KwKernel* kernel, const cha
     CKernel held(asked);
     if (asked.run == nullptr) fail(ErrorCode::InvalidArgument, "A kernel cannot be a null pointer.");
     const KernelOptions options{.rank = detail::checked_integer<int>(asked.rank)};
-    if (asked.op == nullptr)
-      return library_of(library).fallback(detail::id_of(asked.id), std::move(held), options, line_of(file, line));
-    const KernelKey key = asked.id == KEYWAY_COMPOSITE ? kComposite : detail::id_of(asked.id);
-    library_of(library).impl_boxed(asked.op, key, std::move(held), options, line_of(file, line));
+    const auto op = asked.op != nullptr ? std::optional<std::string_view>(asked.op) : std::nullopt;
+    const KernelKey key = op && asked.id == KEYWAY_COMPOSITE ? kComposite : detail::id_of(asked.id);
+    Library& to = library_of(library);
+    detail::add_wrapper(to, op, key, detail::make_boxed_kernel(std::move(held)), options, line_of(file, line));
   });
 }
 

@@ -15,14 +15,23 @@ static_assert(sizeof(KwValue) == sizeof(IValue) && std::endian::native == std::e
 static_assert(Kind{KEYWAY_TENSOR} == Kind::Tensor && Kind{KEYWAY_OPAQUE} == Kind::Opaque &&
               Layout{KEYWAY_SPARSE} == Layout::Sparse);
 static_assert(DType{KEYWAY_FLOAT32} == DType::Float32 && KEYWAY_COMPLEX128 + 1 == kDTypeCount);
+static_assert(DType{KEYWAY_FLOAT8_E5M2FNUZ} == DType::Float8E5M2FNUZ && KEYWAY_FLOAT4_E2M1FN_X2 + 1 == kAllDTypeCount);
 
 namespace {
 
 Device device_of(KwDevice device) { return Device(detail::id_of(device.type), device.index); }
 
 DType dtype_of(int32_t dtype) {
-  if (static_cast<size_t>(dtype) >= kDTypeCount) fail(ErrorCode::InvalidArgument, dtype, " is not a dtype.");
+  if (static_cast<size_t>(dtype) >= kAllDTypeCount) fail(ErrorCode::InvalidArgument, dtype, " is not a dtype.");
   return static_cast<DType>(dtype);
+}
+
+Geometry geometry_of(const KwTensor& tensor) {
+  if (tensor.rank < 0) fail(ErrorCode::InvalidArgument, tensor.rank, " is not a rank.");
+  const ListRef<int64_t> sizes = array_of<const int64_t>(tensor.sizes, static_cast<size_t>(tensor.rank), "the sizes");
+  return {.sizes = sizes,
+          .strides = tensor.strides != nullptr ? Dims(ListRef<int64_t>(tensor.strides, sizes.size()))
+                                               : contiguous_strides(sizes)};
 }
 
 KwError* made(KwValue* to, FunctionRef<IValue()> make) {
@@ -128,14 +137,22 @@ KwError* keyway_make_items(int32_t kind, const KwValue* items, size_t count, KwV
 
 KwError* keyway_make_tensor(const KwTensor* tensor, void (*release)(void*), void* context, KwValue* to) {
   return made(to, [&] {
-    const auto [data, device, dtype, rank, sizes, strides] = given(tensor, "the tensor");
-    if (rank < 0) fail(ErrorCode::InvalidArgument, rank, " is not a rank.");
-    const ListRef<int64_t> shape = array_of<const int64_t>(sizes, static_cast<size_t>(rank), "the sizes");
-    Geometry geometry{.sizes = shape};
-    geometry.strides = strides != nullptr ? Dims(ListRef<int64_t>(strides, shape.size())) : contiguous_strides(shape);
-    if (data == nullptr && release == nullptr)
-      return Tensor::allocate(std::move(geometry), dtype_of(dtype), device_of(device));
-    return Tensor::wrap({.data = data, .release = release, .context = context}, std::move(geometry), dtype_of(dtype),
-                        device_of(device));
+    const KwTensor& asked = given(tensor, "the tensor");
+    if (asked.data == nullptr && release == nullptr)
+      return Tensor::allocate(geometry_of(asked), dtype_of(asked.dtype), device_of(asked.device));
+    return Tensor::wrap({.data = asked.data, .release = release, .context = context}, geometry_of(asked),
+                        dtype_of(asked.dtype), device_of(asked.device));
   });
+}
+
+KwError* keyway_make_read_only_tensor(const KwTensor* tensor, void (*release)(void*), void* context, KwValue* to) {
+  return made(to, [&] {
+    const KwTensor& asked = given(tensor, "the tensor");
+    return Tensor::wrap_read_only({.data = asked.data, .release = release, .context = context}, geometry_of(asked),
+                                  dtype_of(asked.dtype), device_of(asked.device));
+  });
+}
+
+KwError* keyway_is_read_only(const KwValue* tensor, int32_t* read_only) {
+  return caught([&] { given(read_only, "the output") = value_of(tensor).to<Tensor>().is_read_only() ? 1 : 0; });
 }

@@ -74,7 +74,7 @@ TensorTypeSet inspect_one(const Entry& entry, size_t index, const IValue& value)
     fail(ErrorCode::TypeMismatch, entry.name, ": argument '", argument.name, "' must be ", argument.type, ", but is ",
          value.type_name(), ".");
   }
-  return value.type_set();
+  return Boxes::keys(value);
 }
 
 TensorTypeSet inspect_closely(const Entry& entry, Args args) {
@@ -104,6 +104,25 @@ void check_devices(const Entry& entry, Args args) {
         fail_devices(entry, chooser, *common, i, device);
       }
     });
+  }
+}
+
+std::optional<size_t> find_read_only_write(const Entry& entry, Args args) {
+  for (const size_t i : entry.written_arguments) {
+    if (!Traits<IValue>::keys(args[i]).has(kReadOnlyFlag)) continue;
+    bool found = false;
+    for_each_tensor(entry.schema.arguments[i].type, args[i], [&](const Tensor& tensor, const Alias& mark) {
+      found = found || (mark.writes && tensor.defined() && tensor.is_read_only());
+    });
+    if (found) return i;
+  }
+  return std::nullopt;
+}
+
+void check_writable(const Entry& entry, Args args) {
+  if (const std::optional<size_t> index = find_read_only_write(entry, args)) {
+    fail(ErrorCode::InvalidArgument, entry.name, " writes to argument '", entry.schema.arguments[*index].name,
+         args[*index].is_tensor() ? "', which is" : "', which holds", " a read-only tensor.\nPass a clone of it.");
   }
 }
 

@@ -11,7 +11,7 @@
 
 namespace keyway::detail {
 
-// Checks the type of each of the schema's arguments, and returns the ids that they hold.
+// Checks the type of each of the schema's arguments, and returns the ids and flags that they hold.
 TensorTypeSet inspect_closely(const Entry& entry, Args args);
 // The same for one argument that is more than a QuickCheck's kinds allow. It leaves undefined tensors to its caller.
 TensorTypeSet inspect_one(const Entry& entry, size_t index, const IValue& value);
@@ -33,6 +33,10 @@ TensorTypeSet inspect_one(const Entry& entry, size_t index, const IValue& value)
 
 // An error if the arguments are on different devices, unless the operator allows that.
 void check_devices(const Entry& entry, Args args);
+// The first argument that has a read-only tensor where the schema marks it as written, if there is one.
+std::optional<size_t> find_read_only_write(const Entry& entry, Args args);
+// An error if there is.
+void check_writable(const Entry& entry, Args args);
 // The first device of that type among them that has an index; else the CPU.
 Device indexed_device(const Entry& entry, Args args, TensorTypeId device_type);
 // `common`, after it has seen every device in `value`.

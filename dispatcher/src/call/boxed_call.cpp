@@ -23,8 +23,8 @@ void call(const DispatchTable& table, const IValue* args, IValue* results) {
 template <size_t Count>
 void redispatch(const DispatchTable& table, TensorTypeSet ids, const IValue* args, IValue* results) {
   const Entry& entry = entry_of(table);
-  inspect(entry, args, Count == kAnyCount ? entry.argument_count : Count);
-  run_fast<Hop::Redispatch, Form::Lean>(entry, ids, BoxedCall(entry, args, results));
+  const TensorTypeSet keys = inspect(entry, args, Count == kAnyCount ? entry.argument_count : Count);
+  run_fast<Hop::Redispatch, Form::Lean>(entry, with_flags_of(keys, ids), BoxedCall(entry, args, results));
 }
 
 // The results may be stored over the arguments, whose versions are increased after the kernel has run.
@@ -52,7 +52,9 @@ void run_untyped(const Entry& entry, const CallableKernel& kernel, TensorTypeSet
 }
 
 void dispatch(const DispatchTable& table, TensorTypeSet keys, const IValue* args, IValue* results) {
-  call_checked(entry_of(table), keys, args, results);
+  const Entry& entry = entry_of(table);
+  // An ABI 1 caller gets the ids of an `Any` without their flags, so a write is always looked into.
+  call_checked(entry, entry.writes ? keys | kReadOnlyFlag : keys, args, results);
 }
 
 }  // namespace keyway::detail

@@ -39,6 +39,8 @@ class BoxedCall {
     }
   }
 
+  bool may_write_read_only() const { return find_read_only_write(entry_, boxed()).has_value(); }
+
   Args boxed() const { return {args_, entry_.argument_count}; }
 
   static bool is_direct(const DirectKernel& kernel) { return kernel.signature != 0; }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ids/id_table.h"
+#include "schema/schema_internal.h"
 
 namespace keyway::detail {
 namespace {
@@ -34,7 +35,10 @@ IValue convert_text(Kind wanted, std::string_view text) {
   return wanted == Kind::Device || !device ? IValue(device) : IValue(TensorOptions(*device));
 }
 
-IValue convert_single(Kind wanted, const IValue& value) {
+IValue convert_single(const Type& type, const IValue& value) {
+  const Kind wanted = type.kind;
+  if (value.kind() == Value::String && type.name == "MemoryFormat")
+    return memory_format_named(value.to<std::string_view>());
   if (value.kind() == Value::String) return convert_text(wanted, value.to<std::string_view>());
   if (wanted == Kind::TensorOptions && value.kind() == Value::DType) return TensorOptions(value.to<DType>());
   if (wanted == Kind::TensorOptions && value.kind() == Value::Device) return TensorOptions(value.to<Device>());
@@ -79,7 +83,7 @@ int cost_of_passing(const Type& type, const IValue& value) {
   if (has_items_for(type, value)) return cost_of_items(type, value);
   if (repeats(type)) return plus(kConversionCost, cost_of_passing(type.items[0], value));
   if (type.accepts(value)) return type.kind == Kind::Scalar ? kScalarCost : 0;
-  return value.is_tensor() || convert_single(type.kind, value).is_none() ? kNoFit : kConversionCost;
+  return value.is_tensor() || convert_single(type, value).is_none() ? kNoFit : kConversionCost;
 }
 
 IValue convert_to(const Type& type, const IValue& value) {
@@ -92,7 +96,7 @@ IValue convert_to(const Type& type, const IValue& value) {
     return type.kind == Kind::List ? list(items) : tuple(items);
   }
   if (repeats(type)) return list(std::vector<IValue>(type.length.value_or(0), convert_to(type.items[0], value)));
-  return convert_single(type.kind, value);
+  return convert_single(type, value);
 }
 
 void check_device_names(const Type& type, const IValue& value) {

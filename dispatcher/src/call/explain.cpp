@@ -15,6 +15,7 @@ namespace {
 struct Listed {
   Explanation::Kernel kernel;
   bool (*when)(Args args);
+  bool abi1;
 };
 
 // What the dispatch tables were derived from: each id's candidates in the order in which a call tries them, and last
@@ -29,7 +30,8 @@ Lists list_candidates(const detail::Entry& entry) {
       for (auto each = catalog.candidate(op, key); each.registration != nullptr;
            each = catalog.candidate(op, key, each.registration)) {
         const detail::Registration& found = *each.registration;
-        lists[key.index()].push_back({{name, each.kind, found.rank, found.origin, ""}, found.record->when});
+        lists[key.index()].push_back(
+            {{name, each.kind, found.rank, found.origin, ""}, found.record->when, found.record->functions.abi1});
       }
     };
     for (const TensorTypeId id : detail::id_table().all) list(id, concat(id));
@@ -54,10 +56,10 @@ std::vector<Explanation::Source> sources_of(const detail::Entry& entry, Args arg
 bool try_in_turn(const std::vector<Listed>& candidates, Args args, Explanation& explanation) {
   std::string beaten;
   bool runs = false;
-  for (auto [kernel, when] : candidates) {
+  for (auto [kernel, when, abi1] : candidates) {
     if (!beaten.empty()) {
       kernel.reason = beaten;
-    } else if (when != nullptr && !when(args)) {
+    } else if (when != nullptr && !detail::condition_takes(when, abi1, args)) {
       kernel.reason = "its condition declines these arguments";
     } else {
       beaten = concat("the ", kernel.kind, " of rank ", kernel.rank, " comes first");
@@ -92,6 +94,7 @@ Explanation explain(const OperatorHandle& op, Args args) {
   detail::borrow_with_defaults(entry, args, all);
   const TensorTypeSet keys = detail::inspect_closely(entry, all);
   detail::check_devices(entry, all);
+  detail::check_writable(entry, all);
 
   const Lists lists = list_candidates(entry);
   Explanation explanation{.schema = to_string(entry.schema), .sources = sources_of(entry, all, keys)};

@@ -26,7 +26,7 @@ bool try_kernel(const Entry& entry, Hop hop, KernelKey key, Step step, const Box
   const Visit visit = choose(entry, slot, key, call.boxed());
   if (visit.is_empty()) return false;
   hop == Hop::Call ? run_counting_writes<Hop::Call>(entry, visit.kernel(), step.below, call)
-                   : call.run(visit.kernel(), step.below);
+                   : run_counting_writes<Hop::Redispatch>(entry, visit.kernel(), step.below, call);
   return true;
 }
 
@@ -43,7 +43,8 @@ void run_generally(const CallTable& table, Hop hop, TensorTypeSet offered, const
   const BoxedCall call(entry, args, results);
   if (offered == kUndefinedKeys) inspect_closely(entry, call.boxed());
   if (hop == Hop::Call) check_devices(entry, call.boxed());
-  for (TensorTypeSet ids = (offered - excluded_from(hop)) & id_table().all; !ids.empty();) {
+  check_writable(entry, call.boxed());
+  for (TensorTypeSet ids = (offered - kFlags - excluded_from(hop)) & id_table().all; !ids.empty();) {
     const Step step = highest_step(ids, ids);
     if (try_kernel(entry, hop, step.id, step, call)) return;
     if (step.id.is_backend())
@@ -64,6 +65,7 @@ bool composite_takes(const Entry& entry, Args args) {
 void run_composite(const Entry& entry, Hop hop, Args args, Results results) {
   const TensorTypeSet backends = or_default(inspect_closely(entry, args) & id_table().backends);
   if (hop == Hop::Call) check_devices(entry, args);
+  check_writable(entry, args);
   with_fresh_results(results, [&](Results fresh) {
     if (!try_kernel(entry, hop, kComposite, {.id = backends.highest()}, BoxedCall(entry, args.data(), fresh.data())))
       fail(ErrorCode::NoKernel, entry.name, " has no composite kernel for these arguments.");

@@ -1,5 +1,6 @@
 #include <keyway/operator.h>
 
+#include "call/abi1_kernels.h"
 #include "call/boxed_call.h"
 #include "call/general_path.h"
 
@@ -45,7 +46,12 @@ void OperatorHandle::call_generally(Args args, Results results) const {
 }
 
 void OperatorHandle::redispatch_generally(TensorTypeSet ids, Args args, Results results) const {
-  if (is_whole(args, results)) return redispatch_boxed(ids, args, results);
+  if (is_whole(args, results)) {  // only ABI 1's redispatch_boxed comes here then
+    return detail::with_fresh_results(results, [&](Results fresh) {
+      redispatch_boxed(ids, args, fresh);
+      detail::check_results_for_abi1(entry_of(*table_), Args(fresh));
+    });
+  }
   with_defaults(entry_of(*table_), args, results, [&](Args all, Results to) { redispatch_boxed(ids, all, to); });
 }
 

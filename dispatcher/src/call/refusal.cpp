@@ -8,9 +8,8 @@ Refusal::Refusal(const OperatorHandle& op, ErrorCode code, std::string_view mess
 
 Refusal::~Refusal() = default;
 
-bool Refusal::take(const OperatorHandle& op) {
-  if (unnamed_) fail(code(), op.name(), ": ", what());
-  return std::exchange(refused_, nullptr) == &op.table();
-}
+bool Refusal::take(const OperatorHandle& op) { return std::exchange(refused_, nullptr) == &op.table(); }
+
+void detail::name_operator(UnnamedError& error, const CallTable& table) { error.name(table.handle->name()); }
 
 }  // namespace keyway

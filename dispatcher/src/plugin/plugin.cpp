@@ -1,14 +1,12 @@
 #include <absl/cleanup/cleanup.h>
-#include <absl/strings/str_split.h>
 #include <keyway/float_mode.h>
 #include <keyway/plugin.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
-#include "plugin/shared_object.h"
+#include "plugin/plugin_source.h"
 #include "registry/library_state.h"
 
 namespace keyway {
@@ -39,7 +37,7 @@ Plugin load(const std::string& path) {
   const std::lock_guard lock(loader().mutex);
   // A library built with -ffast-math changes the mode as it loads.
   const detail::FloatModeGuard unchanged{detail::FloatMode()};
-  const detail::MappedPlugin info = detail::map_plugin(path);
+  const detail::FoundPlugin info = detail::find_plugin(path);
   for (const std::shared_ptr<LoadedPlugin>& plugin : loader().plugins) {
     if (plugin->identity != info.identity) continue;
     if (!plugin->library)
@@ -50,22 +48,9 @@ Plugin load(const std::string& path) {
       std::make_shared<LoadedPlugin>(LoadedPlugin{.identity = info.identity, .name = info.name, .path = path});
   loader().plugins.push_back(plugin);
   absl::Cleanup forget = [&] { std::erase(loader().plugins, plugin); };
-  plugin->library = run_entry_point(detail::registry(), info.name, info.entry_point);
+  plugin->library = run_entry_point(detail::registry(), info.name, info.abi_version, info.entry_point);
   std::move(forget).Cancel();
   return Plugin(plugin);
-}
-
-// `place` itself, or if it is a folder the libraries in it, by name.
-std::vector<fs::path> plugin_files(const fs::path& place) {
-  std::error_code unreadable;
-  fs::directory_iterator folder(place, unreadable);
-  if (unreadable) return {place};
-  std::vector<fs::path> files;
-  for (const fs::directory_entry& file : folder) {
-    if (file.path().extension() == ".so") files.push_back(file.path());
-  }
-  std::ranges::sort(files);
-  return files;
 }
 
 }  // namespace
@@ -103,18 +88,12 @@ Plugin load_plugin(const std::string& path) {
 }
 
 std::vector<Error> load_default_plugins() {
-  std::vector<std::string> places = {detail::installed_plugin_folder()};
-  if (const char* more = std::getenv("KEYWAY_PLUGIN_PATH")) {
-    for (const auto place : absl::StrSplit(more, ':', absl::SkipEmpty())) places.emplace_back(place);
-  }
   std::vector<Error> failures;
-  for (const std::string& place : places) {
-    for (const fs::path& file : plugin_files(place)) {
-      try {
-        load_plugin(file);
-      } catch (const Error& error) {
-        failures.push_back(error);
-      }
+  for (const std::string& path : detail::default_plugin_paths()) {
+    try {
+      load_plugin(path);
+    } catch (const Error& error) {
+      failures.push_back(error);
     }
   }
   return failures;

@@ -1,18 +1,20 @@
-#include "plugin/shared_object.h"
-
+// Plugins as shared libraries.
+#include <absl/strings/str_split.h>
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <system_error>
 #include <tuple>
 
-#include "c_api/c_errors.h"
-#include "plugin/sized_struct.h"
+#include "plugin/plugin_source.h"
 
 namespace keyway::detail {
 namespace {
@@ -52,31 +54,43 @@ void* own_symbol(void* library, const char* name) {
   return dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&self)) == 0 && self == owner ? symbol : nullptr;
 }
 
-void enter(void (*entry_point)(Library&), Library& library) { entry_point(library); }
-void enter(KwError* (*entry_point)(KwLibrary*), Library& library) {
-  throw_if(entry_point(reinterpret_cast<KwLibrary*>(&library)));
-}
-
 // Info is PluginInfo or KwPlugin. Nothing if the library has no such function.
 template <class Info>
-std::optional<MappedPlugin> find_plugin(void* library, const char* function) {
+std::optional<FoundPlugin> ask(void* library, const char* function) {
   const auto describe = reinterpret_cast<const Info* (*)()>(own_symbol(library, function));
-  const Info* given = describe != nullptr ? describe() : nullptr;
-  if (given == nullptr) return std::nullopt;
-  if (given->abi_version > kAbiVersion) {
-    fail(ErrorCode::PluginTooNew, "It needs ABI version ", given->abi_version, ", but this Keyway has ", kAbiVersion,
-         ". Upgrade Keyway, or rebuild the plugin.");
+  const Info* info = describe != nullptr ? describe() : nullptr;
+  return info != nullptr ? std::optional(read_plugin(*info)) : std::nullopt;
+}
+
+// `keyway/` beside libkeyway.
+fs::path installed_plugin_folder() {
+  // The loader records the folder as an absolute path, so this survives a change of working directory.
+  void* self = nullptr;
+  Dl_info unused;
+  std::string folder(PATH_MAX, '\0');
+  if (dladdr1(reinterpret_cast<void*>(installed_plugin_folder), &unused, &self, RTLD_DL_LINKMAP) == 0 ||
+      dlinfo(self, RTLD_DI_ORIGIN, folder.data()) != 0) {
+    fail(ErrorCode::PluginMissing, "Cannot tell where libkeyway is installed.");
   }
-  const std::optional<Info> info = read_sized(*given);
-  if (!info || info->name == nullptr || info->entry_point == nullptr) {
-    fail(ErrorCode::PluginNoEntryPoint, "It is not a plugin: what ", function, " returns is incomplete.");
+  return fs::path(folder.c_str()) / "keyway";  // NOLINT(readability-redundant-string-cstr): stops at the first NUL
+}
+
+// `place` itself, or if it is a folder the libraries in it, by name.
+std::vector<fs::path> plugin_files(const fs::path& place) {
+  std::error_code unreadable;
+  fs::directory_iterator folder(place, unreadable);
+  if (unreadable) return {place};
+  std::vector<fs::path> files;
+  for (const fs::directory_entry& file : folder) {
+    if (file.path().extension() == ".so") files.push_back(file.path());
   }
-  return MappedPlugin{given, info->name, [entry_point = info->entry_point](Library& to) { enter(entry_point, to); }};
+  std::ranges::sort(files);
+  return files;
 }
 
 }  // namespace
 
-MappedPlugin map_plugin(const fs::path& path) {
+FoundPlugin find_plugin(const std::string& path) {
   static auto* const kMapped = new std::map<fs::path, FileVersion>;
 
   struct stat file{};
@@ -97,22 +111,22 @@ MappedPlugin map_plugin(const fs::path& path) {
     fail(ErrorCode::PluginNotLibrary, "It is not a shared library that can be loaded: ", dlerror());
   kMapped->emplace(real, version_of(file));
 
-  if (const auto plugin = find_plugin<PluginInfo>(library, "keyway_plugin")) return *plugin;
-  if (const auto plugin = find_plugin<KwPlugin>(library, "keyway_c_plugin")) return *plugin;
+  if (const auto plugin = ask<PluginInfo>(library, "keyway_plugin")) return *plugin;
+  if (const auto plugin = ask<KwPlugin>(library, "keyway_c_plugin")) return *plugin;
   fail(ErrorCode::PluginNoEntryPoint,
        "It is a shared library but not a plugin: it has no KEYWAY_PLUGIN or keyway_c_plugin.");
 }
 
-fs::path installed_plugin_folder() {
-  // The loader records the folder as an absolute path, so this survives a change of working directory.
-  void* self = nullptr;
-  Dl_info unused;
-  std::string folder(PATH_MAX, '\0');
-  if (dladdr1(reinterpret_cast<void*>(installed_plugin_folder), &unused, &self, RTLD_DL_LINKMAP) == 0 ||
-      dlinfo(self, RTLD_DI_ORIGIN, folder.data()) != 0) {
-    fail(ErrorCode::PluginMissing, "Cannot tell where libkeyway is installed.");
+std::vector<std::string> default_plugin_paths() {
+  std::vector<std::string> places = {installed_plugin_folder()};
+  if (const char* more = std::getenv("KEYWAY_PLUGIN_PATH")) {
+    for (const auto place : absl::StrSplit(more, ':', absl::SkipEmpty())) places.emplace_back(place);
   }
-  return fs::path(folder.c_str()) / "keyway";  // NOLINT(readability-redundant-string-cstr): stops at the first NUL
+  std::vector<std::string> paths;
+  for (const std::string& place : places) {
+    for (const fs::path& file : plugin_files(place)) paths.push_back(file);
+  }
+  return paths;
 }
 
 }  // namespace keyway::detail

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/heavy_fence.h"
+#include "call/abi1_kernels.h"
 #include "call/marks.h"
 #include "plugin/sized_struct.h"
 
@@ -32,16 +33,18 @@ void fill(KernelRecord& record, const KernelFunctions& kernel, std::string origi
   record.functions = read_sized(kernel).value_or(KernelFunctions());
   record.typed_code = kernel.typed != nullptr ? kernel.signature->code : 0;
   record.origin = std::move(origin);
+  if (kernel.abi1) guard_abi1_kernel(record);
 }
 
 const KernelRecord* shared_record(const KernelFunctions& kernel, std::string origin) {
+  const bool direct = kernel.direct != nullptr && !(kernel.abi1 && takes_dtype_values(*kernel.signature));
   const std::lock_guard lock(mutex);
   auto& record = pool().shared[{reinterpret_cast<const void*>(kernel.boxed), kernel.context, origin}];
   if (!record) {
     record = std::make_unique<KernelRecord>();
     record->access = Access::Free;
     fill(*record, kernel, std::move(origin));
-    record->signature = kernel.direct != nullptr ? kernel.signature->code : 0;
+    record->signature = direct ? kernel.signature->code : 0;
     record->function = kernel.direct;
   }
   return record.get();
@@ -87,7 +90,7 @@ OwnedRecord make_record(const KernelFunctions& kernel, KernelState state, std::s
   if (!state && when == nullptr) return OwnedRecord(shared_record(kernel, std::move(origin)));
   KernelRecord* record = take_guarded_record();
   fill(*record, kernel, std::move(origin));
-  if (state) record->functions.context = state.release();
+  std::ignore = state.release();  // the record has it now
   record->when = when;
   record->composite = key.index() == kComposite.index();
   record->next = &start_again();

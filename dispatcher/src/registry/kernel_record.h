@@ -16,6 +16,7 @@ namespace keyway::detail {
 
 struct KernelRecord : CallableKernel {
   std::string origin;
+  KernelFunctions unguarded;  // only for a kernel built against ABI 1: see call/abi1_kernels.h
 
   // The rest is only for a guarded record.
 

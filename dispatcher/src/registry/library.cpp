@@ -2,6 +2,7 @@
 #include <absl/strings/str_join.h>
 #include <cxxabi.h>
 #include <keyway/library.h>
+#include <keyway/plugin.h>
 
 #include <algorithm>
 #include <array>
@@ -75,7 +76,8 @@ KernelFunctions from_abi1(const Kernel& kernel) {
           .direct = kernel.unboxed,
           .signature = kernel.signature,
           .context = kernel.context,
-          .destroy = kernel.destroy};
+          .destroy = kernel.destroy,
+          .abi1 = true};
 }
 
 TensorTypeId reserve(LibraryState& library, std::string_view name) {
@@ -134,10 +136,11 @@ void LibraryState::release_ids() noexcept {
   reserved_ids.clear();
 }
 
-std::unique_ptr<Library> run_entry_point(Registry& registry, std::string_view name,
+std::unique_ptr<Library> run_entry_point(Registry& registry, std::string_view name, uint32_t abi_version,
                                          FunctionRef<void(Library&)> entry_point) {
   auto owned = std::make_unique<LibraryState>(registry, name);
   LibraryState& state = *owned;
+  state.abi1 = abi_version < 2;
   auto library = std::make_unique<Library>(std::move(owned));
   state.transaction = std::make_unique<Batch>();
   const auto thrown = [&](ErrorCode code, std::string_view what) {
@@ -162,7 +165,7 @@ Registry& registry() {
   // Never destroyed, so that static objects and other threads can use it during exit.
   struct Process {
     Registry registry;
-    std::unique_ptr<Library> builtins = run_entry_point(registry, kBuiltinLibrary, &register_builtins);
+    std::unique_ptr<Library> builtins = run_entry_point(registry, kBuiltinLibrary, kAbiVersion, &register_builtins);
   };
   static auto* const kProcess = new Process;
   return kProcess->registry;
@@ -265,6 +268,13 @@ void Library::add_kernel(std::string_view op, KernelKey key, const detail::Kerne
 
 void Library::add_fallback(TensorTypeId id, const detail::Kernel& kernel, KernelOptions options, SourceLine where) {
   add_fallback(id, detail::from_abi1(kernel), options, where);
+}
+
+void detail::add_wrapper(Library& library, std::optional<std::string_view> op, KernelKey key, KernelFunctions kernel,
+                         KernelOptions options, SourceLine where) {
+  kernel.abi1 = library.state_->abi1;
+  op ? library.add_kernel(*op, key, kernel, options, where)
+     : library.add_fallback(TensorTypeId(key.index()), kernel, options, where);
 }
 
 TensorTypeId Library::layer(std::string_view name, const LayerOrder& order, SourceLine where) {

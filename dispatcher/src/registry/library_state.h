@@ -27,6 +27,7 @@ struct LibraryState {
 
   Registry& registry;
   const std::string name;
+  bool abi1 = false;                   // it belongs to a plugin that states ABI version 1
   std::unique_ptr<Batch> transaction;  // while there is one, registrations gather in it
   std::vector<std::unique_ptr<Batch>> committed;
   std::vector<TensorTypeId> reserved_ids;
@@ -34,7 +35,7 @@ struct LibraryState {
 };
 
 // Commits everything that `entry_point` registers, or throws an Error and commits nothing.
-std::unique_ptr<Library> run_entry_point(Registry& registry, std::string_view name,
+std::unique_ptr<Library> run_entry_point(Registry& registry, std::string_view name, uint32_t abi_version,
                                          FunctionRef<void(Library&)> entry_point);
 
 }  // namespace keyway::detail

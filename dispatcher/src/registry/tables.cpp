@@ -36,7 +36,8 @@ void refresh_entry(const Catalog& catalog, Entry& entry, const Operator& op) {
     if (slot == &no_kernel() && !ids.backends.has(id)) skipped |= id;
   }
   point(entry.composite, catalog.candidate(op, kComposite));
-  entry.relevant = ~skipped.bits();
+  // While this flag counts, a call that has it cannot take a kernel's direct function.
+  entry.relevant = ~(skipped - kStorageDTypeFlag).bits();
 }
 
 // For an entry that is no longer defined. Its layers stop a call as its backends do, so that no call made while it

@@ -109,6 +109,12 @@ bool detail::agrees(const Type& declared, const Type& from_cpp) {
   return std::ranges::equal(declared.items, from_cpp.items, agrees);
 }
 
+std::optional<int64_t> detail::memory_format_named(std::string_view name) {
+  constexpr std::string_view kNames[] = {"contiguous_format", "preserve_format", "channels_last", "channels_last_3d"};
+  const auto* found = std::ranges::find(kNames, name);
+  return found != std::end(kNames) ? std::optional<int64_t>(found - kNames) : std::nullopt;
+}
+
 std::string to_string(const Type& type) {
   const std::string mark = type.alias ? alias_text(*type.alias) : "";
   switch (type.kind) {

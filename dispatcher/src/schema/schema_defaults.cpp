@@ -7,6 +7,8 @@
 #include <optional>
 #include <utility>
 
+#include "schema/schema_internal.h"
+
 namespace keyway::detail {
 namespace {
 
@@ -25,7 +27,10 @@ constexpr TorchDType kTorchDTypes[] = {{0, "", DType::UInt8},           {1, "", 
                                        {9, "cfloat", DType::Complex64}, {10, "cdouble", DType::Complex128},
                                        {11, "", DType::Bool},           {15, "", DType::BFloat16},
                                        {27, "", DType::UInt16},         {28, "", DType::UInt32},
-                                       {29, "", DType::UInt64}};
+                                       {29, "", DType::UInt64},         {23, "", DType::Float8E5M2},
+                                       {24, "", DType::Float8E4M3FN},   {25, "", DType::Float8E5M2FNUZ},
+                                       {26, "", DType::Float8E4M3FNUZ}, {44, "", DType::Float8E8M0FNU},
+                                       {45, "", DType::Float4E2M1FNx2}};
 
 struct Default {
   IValue value;
@@ -35,7 +40,8 @@ struct Default {
 std::optional<Default> read_word(const std::string& word) {
   if (word == "None") return Default{{}, word};
   if (word == "True" || word == "False") return Default{word == "True", word};
-  if (word == "strided" || word == "contiguous_format") return Default{0, "0"};
+  if (word == "strided") return Default{0, "0"};
+  if (const std::optional<int64_t> format = memory_format_named(word)) return Default{*format, concat(*format)};
   if (word == "Mean") return Default{1, "1"};
   for (const TorchDType& each : kTorchDTypes) {
     if (word == each.name || word == to_string(each.dtype)) return Default{each.dtype, concat(each.number)};

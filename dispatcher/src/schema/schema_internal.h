@@ -24,6 +24,9 @@ Schema parse_schema(std::string_view text, ListRef<std::string> opaque_names, co
 // One type, in which any unknown name is opaque.
 Type parse_type(std::string_view text);
 
+// The number of the MemoryFormat that PyTorch gives that name, such as "channels_last".
+std::optional<int64_t> memory_format_named(std::string_view name);
+
 bool is_identifier(std::string_view text);
 // Whether `text` is "ns::name" or "ns::name.overload".
 bool is_operator_name(std::string_view text);

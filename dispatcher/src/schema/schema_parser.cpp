@@ -31,6 +31,11 @@ Kind kind_named(std::string_view name) {
   return found == std::end(kBuiltIn) ? Kind::Opaque : found->second;
 }
 
+// PyTorch's types that need no declaration. They are opaque, so that a library may still declare them as its own.
+bool is_predeclared(std::string_view name) {
+  return name == "DeviceIndex" || name == "Generator" || name == "MemoryFormat";
+}
+
 size_t depth_of(const Type& type) {
   size_t deepest = 0;
   for (const Type& item : type.items) deepest = std::max(deepest, depth_of(item) + 1);
@@ -126,7 +131,9 @@ class Parser {
       while (scanner_.take(".")) parsed.name += concat(".", scanner_.word("the rest of the type's name"));
       parsed.kind = kind_named(parsed.name);
     }
-    if (parsed.kind == Kind::Opaque && opaque_names_ && std::ranges::count(*opaque_names_, parsed.name) == 0) {
+    parsed.numbered = parsed.name == "DeviceIndex" || parsed.name == "MemoryFormat";
+    if (parsed.kind == Kind::Opaque && opaque_names_ && !is_predeclared(parsed.name) &&
+        std::ranges::count(*opaque_names_, parsed.name) == 0) {
       scanner_.reject(start, concat("Unknown type '", parsed.name.substr(0, 100), "' (", advice_for(parsed.name), ")"));
     }
     if (parsed.kind == Kind::Tuple || parsed.kind == Kind::Dict)

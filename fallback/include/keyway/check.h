@@ -20,7 +20,8 @@ KEYWAY_API void add_samples(Library& library, std::string_view op, std::vector<S
 
 struct CheckReport {
   // How many cases passed on the backend's own or composite kernels, passed through the CPU fallback, and failed.
-  // A case that the backend rightly refuses is in none of these.
+  // A case that the backend rightly refuses is in none of these, and nor is a built-in one whose storage dtype it
+  // refuses.
   struct Row {
     std::string op;
     int64_t native = 0;

@@ -6,6 +6,7 @@
 #include <keyway/cpu_fallback.h>
 #include <keyway/overlap.h>
 #include <keyway/plugin.h>
+#include <keyway/shapes.h>
 
 #include <filesystem>
 #include <map>
@@ -66,6 +67,7 @@ struct Run {
     } catch (const Error& error) {
       if (error.code() == ErrorCode::BadKernel) throw;  // that is Verify's complaint, and no refusal
       refusal = error.what();
+      lacks_dtype = error.code() == ErrorCode::TypeMismatch && detail::holds_storage_dtype(each.args);
     } catch (const std::exception& error) {
       refusal = error.what();
     }
@@ -88,14 +90,18 @@ struct Run {
   BoundCall call;
   std::vector<IValue> results;
   std::optional<std::string> refusal;
+  bool lacks_dtype = false;  // it refused a storage dtype, which a backend need not serve
 };
 
-std::optional<std::string> find_fault(const CheckCase& each, const Run& wanted, Device device) {
-  const Run got(each, device);
+std::optional<std::string> find_fault(const CheckCase& each, const Run& wanted, const Run& got, Device device) {
   if (got.refusal && !wanted.refusal) return got.refusal;
   if (wanted.refusal && !got.refusal) return concat("it should be refused, as on the CPU: ", *wanted.refusal);
   for (size_t i = 0; i < got.results.size(); ++i) {
-    if (auto found = detail::find_difference(got.results[i], wanted.results[i], device, each.ulps))
+    const auto shown = [&](const IValue& result) {
+      return each.uninitialized ? map_tensors(result, [](const Tensor& x) { return zeros(x.sizes(), x.options()); })
+                                : result;
+    };
+    if (auto found = detail::find_difference(shown(got.results[i]), shown(wanted.results[i]), device, each.ulps))
       return concat("result ", i, ": ", *found);
   }
   for (size_t i = 0; i < got.call.args.size(); ++i) {
@@ -126,8 +132,11 @@ class Checker {
     std::optional<std::string> fault;
     try {
       const Run wanted(each, Device());
-      fault = wanted.refusal && is_sample ? concat("the CPU refuses the sample: ", *wanted.refusal)
-                                          : find_fault(each, wanted, device_);
+      if (wanted.refusal && is_sample)
+        fail(ErrorCode::InvalidArgument, "the CPU refuses the sample: ", *wanted.refusal);
+      const Run got(each, device_);
+      if (got.lacks_dtype && !is_sample) return;
+      fault = find_fault(each, wanted, got, device_);
       if (!fault && wanted.refusal) return;
     } catch (const Error& error) {
       fault = error.what();

@@ -1,17 +1,24 @@
 #include "conformance/check_cases.h"
 
 #include <keyway/ops.h>
+#include <keyway/shapes.h>
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace keyway::detail {
 namespace {
 
 using Form = Geometry;
 
-// Small numbers that every dtype holds, and whose powers stay finite.
+// Small numbers that every dtype holds, and whose powers stay finite. A storage dtype gets each bit pattern in turn.
 Tensor make(const Form& form, DType dtype, int64_t seed = 0) {
+  if (is_storage_dtype(dtype)) {
+    const Tensor bytes = empty({storage_bytes(form, dtype)}, DType::UInt8);
+    std::iota(bytes.data<uint8_t>(), bytes.data<uint8_t>() + bytes.numel(), static_cast<uint8_t>(seed));
+    return view(bytes, dtype).view(form);
+  }
   std::vector<std::complex<double>> values(static_cast<size_t>(storage_bytes(form, DType::UInt8) + 1));
   const bool whole = kind_of(dtype) < DTypeKind::Floating;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -23,9 +30,9 @@ Tensor make(const Form& form, DType dtype, int64_t seed = 0) {
 
 Tensor single(double value, DType dtype) { return to(tensor<double>({value}, {}), dtype); }
 
-class Generator {
+class Arithmetic {
  public:
-  Generator(DType dtype, FunctionRef<void(const CheckCase&)> visitor)
+  Arithmetic(DType dtype, FunctionRef<void(const CheckCase&)> visitor)
       : dtype_(dtype), pow_ulps_(kind_of(dtype) == DTypeKind::Complex ? 128 : 5), visitor_(visitor) {}
 
   void run() const {
@@ -114,7 +121,7 @@ class Generator {
 
   void mixed(DType other) const {
     const Form form{{6}, {1}};
-    Generator(std::max(dtype_, other), visitor_).power("pow.Tensor_Tensor", {x(form), make(form, other, 3)});
+    Arithmetic(std::max(dtype_, other), visitor_).power("pow.Tensor_Tensor", {x(form), make(form, other, 3)});
     exact("square.out", {x(form), make(form, other)});
     exact("equal", {to(make(form, DType::Bool), dtype_), to(make(form, DType::Bool), other)});
     exact("equal", {single(16777217, dtype_), single(16777217, other)});
@@ -149,10 +156,65 @@ class Generator {
   FunctionRef<void(const CheckCase&)> visitor_;
 };
 
+// The operators that only move elements, and so serve every dtype.
+void moving_cases(DType dtype, FunctionRef<void(const CheckCase&)> visitor) {
+  const auto exact = [&](const char* op, Sample args) {
+    visitor({.op = concat("core::", op), .args = std::move(args)});
+  };
+  const auto ints = [](ListRef<int64_t> values) { return IValue(values); };
+  for (const Form& form : {Form{{2, 1, 4}, {4, 4, 1}}, Form{{2, 1, 4}, {1, 5, 3}, 2}}) {
+    const auto x = [&] { return make(form, dtype); };
+    exact("view", {x(), ints({2, 2, -1})});
+    exact("view.dtype", {x(), DType::UInt8});
+    exact("reshape", {x(), ints({-1})});
+    exact("permute", {x(), ints({2, 0, 1})});
+    exact("slice.Tensor", {x(), -1, 1, IValue(), 2});
+    exact("select.int", {x(), 0, -1});
+    exact("squeeze", {x()});
+    exact("squeeze.dim", {x(), 1});
+    exact("squeeze.dims", {x(), ints({0, 1})});
+    exact("unsqueeze", {x(), -1});
+    exact("contiguous", {x()});
+    exact("clone", {x()});
+    visitor({.op = "core::empty_like", .args = {x()}, .uninitialized = true});
+  }
+  exact("zeros", {ints({3, 5}), TensorOptions(dtype).device(Device())});
+}
+
+// Every bit pattern goes in, and numbers that round, overflow and underflow come out.
+void storage_dtype_cases(DType dtype, FunctionRef<void(const CheckCase&)> visitor) {
+  const auto exact = [&](const char* op, Sample args) {
+    visitor({.op = concat("core::", op), .args = std::move(args)});
+  };
+  const Form all{{256}, {1}};
+  const Form turned{{16, 16}, {1, 16}};
+  exact("copy_", {make(all, dtype, 1), make(all, dtype)});
+  exact("copy_", {make({{16, 16}, {33, 2}}, dtype, 1), make(turned, dtype)});
+  exact("square", {make(all, dtype)});
+  for (const Form& form : {all, Form{{3, 4}, {11, 2}, 3}}) {
+    exact("fill_", {make(form, dtype), -1.5});
+    exact("equal", {make(form, dtype), make(form, dtype)});
+    exact("equal", {make(form, dtype), make(form, dtype, 1)});
+  }
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Tensor edges = tensor<double>({0.0, -0.0, 1.0625, 1.1875, -1.125, 1.375, 3e-3, -1e-3, 2.3e-5, -1e-9, 240, 248,
+                                       464, 465, 61439, -61440, kInfinity, -kInfinity, std::nan("")});
+  for (size_t index = 0; index < kAllDTypeCount; ++index) {
+    const auto other = static_cast<DType>(index);
+    exact("to", {make(turned, dtype), TensorOptions(other)});
+    if (!is_storage_dtype(other)) exact("to", {to(edges, other), TensorOptions(dtype)});
+  }
+}
+
 }  // namespace
 
 void for_each_builtin_case(FunctionRef<void(const CheckCase&)> visitor) {
-  for (size_t dtype = 0; dtype < kDTypeCount; ++dtype) Generator(static_cast<DType>(dtype), visitor).run();
+  for (size_t dtype = 0; dtype < kDTypeCount; ++dtype) Arithmetic(static_cast<DType>(dtype), visitor).run();
+  for (size_t index = 0; index < kAllDTypeCount; ++index) {
+    const auto dtype = static_cast<DType>(index);
+    moving_cases(dtype, visitor);
+    if (is_storage_dtype(dtype)) storage_dtype_cases(dtype, visitor);
+  }
 }
 
 }  // namespace keyway::detail

@@ -9,7 +9,8 @@ struct CheckCase {
   std::string op;
   Sample args;
   double ulps = 0;
-  bool scalars_stay = false;  // its 0-d tensors stay on the CPU
+  bool scalars_stay = false;   // its 0-d tensors stay on the CPU
+  bool uninitialized = false;  // its results' values may be anything
 };
 
 // Always the same ones, in the same order. Each has tensors of its own.

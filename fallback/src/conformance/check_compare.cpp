@@ -17,6 +17,9 @@ double ulp_of(double size, DType dtype) {
   const auto gap = [&](int digits, int least) {
     return std::ldexp(1.0, std::max(std::ilogb(size), least) - digits + 1);
   };
+  if (dtype == DType::Float8E4M3FN || dtype == DType::Float8E4M3FNUZ)
+    return gap(4, dtype == DType::Float8E4M3FN ? -6 : -7);
+  if (is_storage_dtype(dtype)) return gap(3, dtype == DType::Float8E5M2 ? -14 : -15);
   if (dtype == DType::Float16) return gap(11, -14);
   if (dtype == DType::BFloat16) return gap(8, -126);
   return dtype == DType::Float32 || dtype == DType::Complex64 ? gap(24, -126) : gap(53, -1022);
@@ -45,13 +48,15 @@ std::optional<std::string> compare_tensors(const Tensor& got, const Tensor& want
   }
   const Tensor ours = row_major_on_host(got);
   const Tensor theirs = row_major_on_host(wanted);
-  return visit_dtype(got.dtype(), [&]<class T>(std::type_identity<T>) -> std::optional<std::string> {
+  return visit_any_dtype(got.dtype(), [&]<class T>(std::type_identity<T>) -> std::optional<std::string> {
     const T* a = ours.data<T>();
     const T* b = theirs.data<T>();
     for (int64_t i = 0; i < ours.numel(); ++i) {
       if (std::memcmp(a + i, b + i, sizeof(T)) == 0) continue;  // NOLINT(bugprone-suspicious-memory-comparison): bits
       if constexpr (std::integral<T>) {
         return concat("element ", i, " is ", +a[i], ", but the CPU gives ", +b[i]);
+      } else if constexpr (Inconvertible<T>) {
+        return concat("element ", i, " has the bits ", +a[i].bits, ", but the CPU gives ", +b[i].bits);
       } else if (const Scalar x = Scalar::load(a + i, got.dtype()), y = Scalar::load(b + i, got.dtype());
                  !is_close(x.to<Number>(), y.to<Number>(), got.dtype(), ulps)) {
         return concat("element ", i, " is ", x, ", but the CPU gives ", y);

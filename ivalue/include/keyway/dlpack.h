@@ -14,8 +14,18 @@
 namespace keyway {
 namespace detail {
 
+// What DLPack's specification has added since 0.6, whose header Debian has.
+inline constexpr uint8_t kBoolCode = 6;
+inline constexpr uint64_t kReadOnlyBit = 1;
+inline constexpr DLDataType kStorageTypes[kAllDTypeCount - kDTypeCount] = {{10, 8, 1}, {12, 8, 1}, {11, 8, 1},
+                                                                           {13, 8, 1}, {14, 8, 1}, {17, 4, 2}};
+
+// Whether Managed is DLManagedTensorVersioned, which can say that a tensor is read-only.
+template <class Managed>
+concept HasFlags = requires(Managed managed) { managed.flags; };
+
 inline DLDataType dlpack_type(DType dtype) {
-  constexpr uint8_t kBoolCode = 6;  // DLPack 0.6 has no name for it
+  if (is_storage_dtype(dtype)) return kStorageTypes[static_cast<size_t>(dtype) - kDTypeCount];
   uint8_t code = is_unsigned(dtype) ? kDLUInt : kDLInt;
   if (dtype == DType::Bool) code = kBoolCode;
   if (kind_of(dtype) == DTypeKind::Floating) code = dtype == DType::BFloat16 ? kDLBfloat : kDLFloat;
@@ -24,9 +34,9 @@ inline DLDataType dlpack_type(DType dtype) {
 }
 
 inline DType dtype_of(DLDataType type) {
-  for (size_t index = 0; index < kDTypeCount; ++index) {
+  for (size_t index = 0; index < kAllDTypeCount; ++index) {
     const DLDataType ours = dlpack_type(static_cast<DType>(index));
-    if (ours.code == type.code && ours.bits == type.bits && type.lanes == 1) return static_cast<DType>(index);
+    if (ours.code == type.code && ours.bits == type.bits && ours.lanes == type.lanes) return static_cast<DType>(index);
   }
   fail(ErrorCode::TypeMismatch, "from_dlpack: no dtype has the code ", type.code, ", ", type.bits, " bits and ",
        type.lanes, " lanes.");
@@ -57,6 +67,10 @@ Managed* export_tensor(const Tensor& tensor) {
     fail(ErrorCode::InvalidArgument, "to_dlpack: the tensor's layers (", tensor.type_set() - tensor.backend(),
          ") would be lost. Export its alias().");
   }
+  if (tensor.is_read_only() && !HasFlags<Managed>) {
+    fail(ErrorCode::InvalidArgument,
+         "to_dlpack: the tensor is read-only, which only to_dlpack_versioned can say. Use that, or export a clone.");
+  }
   const Device device = tensor.device();
   if (!device.is_cpu() && device.type().name() != "CUDA")
     fail(ErrorCode::DeviceMismatch, "to_dlpack: ", device, " is neither the CPU nor CUDA.");
@@ -69,6 +83,7 @@ Managed* export_tensor(const Tensor& tensor) {
                              .shape = held->geometry.sizes.data(),
                              .strides = held->geometry.strides.data(),
                              .byte_offset = 0};
+  if constexpr (HasFlags<Managed>) held->managed.flags = tensor.is_read_only() ? kReadOnlyBit : 0;
   held->managed.manager_ctx = held.get();
   held->managed.deleter = Export::release;
   begin_export(*held->storage);
@@ -96,14 +111,17 @@ Tensor import_tensor(Managed* managed) {
   void* data = given.data != nullptr ? static_cast<std::byte*>(given.data) + given.byte_offset : nullptr;
   const DType dtype = dtype_of(given.dtype);
   const Device device = device_of(given.device);
+  const Memory memory{.data = data, .release = release, .context = managed};
+  if constexpr (HasFlags<Managed>) {
+    if ((managed->flags & kReadOnlyBit) != 0) return Tensor::wrap_read_only(memory, std::move(geometry), dtype, device);
+  }
   // Memory that has come back shares its storage again, so that a write through either tensor changes one version.
   const bool direct = managed->deleter == Export<Managed>::release;
   Storage* known = direct ? static_cast<Export<Managed>*>(managed->manager_ctx)->storage.get() : nullptr;
   const Ref<Storage> own =
       data != nullptr ? find_export(data, storage_bytes(geometry, dtype), device, known) : Ref<Storage>();
   const int64_t start = own ? static_cast<std::byte*>(data) - static_cast<std::byte*>(own->data()) : 0;
-  if (!own || start % element_size(dtype) != 0)
-    return Tensor::wrap({.data = data, .release = release, .context = managed}, std::move(geometry), dtype, device);
+  if (!own || start % element_size(dtype) != 0) return Tensor::wrap(memory, std::move(geometry), dtype, device);
   geometry.offset = start / element_size(dtype);
   Tensor view(make_ref<TensorImpl>(own, std::move(geometry), dtype));
   release(managed);
@@ -113,11 +131,14 @@ Tensor import_tensor(Managed* managed) {
 }  // namespace detail
 
 // The result keeps the memory alive, and the storage from growing, until its deleter is called.
+// A read-only tensor is refused.
 inline DLManagedTensor* to_dlpack(const Tensor& tensor) { return detail::export_tensor<DLManagedTensor>(tensor); }
 // Takes over `managed`, unless it throws. Negative strides are refused.
 inline Tensor from_dlpack(DLManagedTensor* managed) { return detail::import_tensor(managed); }
 
 #ifdef DLPACK_MAJOR_VERSION  // 1.0 and later
+
+// These also carry whether the tensor is read-only.
 
 inline DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
   auto* managed = detail::export_tensor<DLManagedTensorVersioned>(tensor);
@@ -129,10 +150,6 @@ inline Tensor from_dlpack(DLManagedTensorVersioned* managed) {
   if (managed != nullptr && managed->version.major != DLPACK_MAJOR_VERSION) {
     fail(ErrorCode::InvalidArgument, "from_dlpack: the tensor is of DLPack ", managed->version.major, ", not ",
          DLPACK_MAJOR_VERSION, ".");
-  }
-  if (managed != nullptr && (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0) {
-    fail(ErrorCode::InvalidArgument,
-         "from_dlpack: the tensor is read-only, and any Keyway tensor can be written. Export a copy.");
   }
   return detail::import_tensor(managed);
 }

@@ -52,6 +52,23 @@ class KEYWAY_API Error : public std::runtime_error {
   ErrorCode code_;
 };
 
+// An error from code that does not know which operator it serves, such as a helper that many kernels call. The first
+// call that it passes through puts its operator's name in front of the message.
+class KEYWAY_API UnnamedError : public Error {
+ public:
+  using Error::Error;
+  UnnamedError(const UnnamedError&) = default;
+  UnnamedError& operator=(const UnnamedError&) = default;
+  ~UnnamedError() override;
+
+  // `op` is "ns::name" or "ns::name.overload". Only the first use counts, and a message that already begins with
+  // "name" or "ns::name" stays as it is.
+  void name(std::string_view op);
+
+ private:
+  bool named_ = false;
+};
+
 namespace detail {
 
 KEYWAY_API std::string float_to_string(double value);
@@ -83,6 +100,17 @@ struct MessagePart {
 
 KEYWAY_API std::string join_parts(std::initializer_list<MessagePart> parts);
 [[noreturn, gnu::cold]] KEYWAY_API void throw_error(ErrorCode code, std::initializer_list<MessagePart> parts);
+[[noreturn, gnu::cold]] KEYWAY_API void throw_unnamed(ErrorCode code, std::initializer_list<MessagePart> parts);
+// In a handler that has caught `error`: throws it again, as an UnnamedError unless it is of a subclass.
+[[noreturn, gnu::cold]] KEYWAY_API void rethrow_unnamed(const Error& error);
+[[noreturn, gnu::cold]] KEYWAY_API void throw_failed_check(const char* file, int line, const char* condition,
+                                                           std::initializer_list<MessagePart> parts);
+
+template <class... Parts>
+[[noreturn, gnu::always_inline]] inline void fail_check(const char* file, int line, const char* condition,
+                                                        const Parts&... parts) {
+  throw_failed_check(file, line, condition, {MessagePart(parts)...});
+}
 
 }  // namespace detail
 
@@ -98,4 +126,16 @@ template <class... Parts>
   detail::throw_error(code, {detail::MessagePart(parts)...});
 }
 
+// Throws UnnamedError(code, concat(parts...)).
+template <class... Parts>
+[[noreturn, gnu::always_inline]] inline void fail_unnamed(ErrorCode code, const Parts&... parts) {
+  detail::throw_unnamed(code, {detail::MessagePart(parts)...});
+}
+
 }  // namespace keyway
+
+// KEYWAY_CHECK(condition, parts...) throws an UnnamedError with the code InvalidArgument unless the condition holds, in
+// every kind of build. The message has the parts, which are evaluated only then, and the file, line and condition.
+#define KEYWAY_CHECK(condition, ...) \
+  (KEYWAY_LIKELY(condition) ? void() \
+                            : ::keyway::detail::fail_check(__FILE__, __LINE__, #condition __VA_OPT__(, ) __VA_ARGS__))

@@ -232,6 +232,9 @@ struct KEYWAY_API Boxes {
     return ListRef<T>(payload<const T*>(value), value.word_ >> IValue::kLengthShift);
   }
 
+  // As IValue::type_set, with the flags.
+  static TensorTypeSet keys(const IValue& value);
+
   static void expect(const IValue& value, Kind kind) {
     if (value.kind() != kind) [[unlikely]]
       fail_kind(value, kind);

@@ -1,6 +1,7 @@
 // The element types that C++ lacks or that device code cannot use, and conversion between all element types.
 #pragma once
 
+#include <keyway/float8.h>
 #include <keyway/macros.h>
 
 #include <concepts>
@@ -34,15 +35,6 @@ concept ComplexNumber = std::same_as<T, Complex<float>> || std::same_as<T, Compl
 
 namespace detail {
 
-// std::bit_cast is host-only.
-template <class To, class From>
-KEYWAY_HOST_DEVICE inline To same_bits(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof to);
-  return to;
-}
-
 KEYWAY_HOST_DEVICE inline float widen(BFloat16 value) { return same_bits<float>(uint32_t{value.bits} << 16U); }
 
 KEYWAY_HOST_DEVICE inline float widen(Half value) {
@@ -57,11 +49,6 @@ KEYWAY_HOST_DEVICE inline float widen(Half value) {
   const auto subnormal = same_bits<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
   return same_bits<float>((magnitude < 0x400U ? subnormal : normal) | ((value.bits & 0x8000U) << 16U));
 #endif
-}
-
-// Drops the low `dropped` bits, rounding to nearest and ties to even.
-KEYWAY_HOST_DEVICE inline uint32_t round_off(uint32_t bits, uint32_t dropped) {
-  return (bits + (1U << (dropped - 1)) - 1 + ((bits >> dropped) & 1U)) >> dropped;
 }
 
 template <ShortFloat To>
@@ -133,12 +120,15 @@ KEYWAY_HOST_DEVICE inline To saturate(From value) {
 
 // Converts between element types, the same way on every backend. Floats round to nearest. Integers wrap.
 // A float becomes an integer by truncating and saturating, NaN giving 0. A complex number gives its real part.
+// Anything becomes an 8-bit float by way of float, as in ml_dtypes, and what is too large gives infinity or else NaN.
 template <class To, class From>
 KEYWAY_HOST_DEVICE inline To cast(From value) {
   if constexpr (std::same_as<To, From>) {
     return value;
-  } else if constexpr (ShortFloat<From>) {
+  } else if constexpr (ShortFloat<From> || Float8Number<From>) {
     return cast<To>(detail::widen(value));
+  } else if constexpr (Float8Number<To>) {
+    return detail::narrow<To>(cast<float>(value));
   } else if constexpr (ComplexNumber<From> && ComplexNumber<To>) {
     return To{cast<decltype(To::real)>(value.real), cast<decltype(To::real)>(value.imag)};
   } else if constexpr (ComplexNumber<From> && std::same_as<To, bool>) {

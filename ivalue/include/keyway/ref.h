@@ -2,6 +2,7 @@
 #pragma once
 
 #include <keyway/macros.h>
+#include <sys/single_threaded.h>
 
 #include <atomic>
 #include <concepts>
@@ -26,12 +27,15 @@ class KEYWAY_API Counted {
   Counted& operator=(const Counted&) = delete;
 
   uint32_t use_count() const noexcept { return count_.load(std::memory_order_acquire); }
-  void retain() const noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
+  // A locked instruction can cost more than a whole call. A process with one thread needs none, nor does a sole owner.
+  void retain() const noexcept {
+    if (__libc_single_threaded != 0) return count_.store(use_count() + 1, std::memory_order_relaxed);
+    count_.fetch_add(1, std::memory_order_relaxed);
+  }
   void release() const noexcept {
-    // A sole owner races with nobody, so it skips the locked instruction.
-    if (count_.load(std::memory_order_acquire) == 1 || count_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-      delete this;
-    }
+    const uint32_t count = use_count();
+    if (count != 1 && __libc_single_threaded != 0) return count_.store(count - 1, std::memory_order_relaxed);
+    if (count == 1 || count_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
   }
 
  protected:

@@ -24,8 +24,8 @@ concept Real = std::same_as<T, float> || std::same_as<T, double>;
 template <Integer To, Integer From>
 To checked_integer(From value) {
   if (!std::in_range<To>(value)) [[unlikely]] {
-    fail(ErrorCode::InvalidArgument, value, " does not fit in ", std::is_signed_v<To> ? "int" : "uint", 8 * sizeof(To),
-         ".");
+    fail_unnamed(ErrorCode::InvalidArgument, value, " does not fit in ", std::is_signed_v<To> ? "int" : "uint",
+                 8 * sizeof(To), ".");
   }
   return static_cast<To>(value);
 }

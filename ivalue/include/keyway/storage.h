@@ -66,6 +66,9 @@ class KEYWAY_API Storage final : public Counted {
   // False if it was given memory with no `release`, which someone else must then keep alive.
   bool owns_memory() const { return state_.growable || memory_.release != nullptr; }
 
+  // Whether Tensor::wrap_read_only made it. No call may write to it.
+  bool is_read_only() const { return state_.read_only; }
+
   // A call increases it by one for each tensor on this storage that the schema marks `(a!)`, when the call's kernel
   // returns or throws. Any threads may increase it at once.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
@@ -101,6 +104,7 @@ class KEYWAY_API Storage final : public Counted {
 
   struct State {
     bool growable;
+    bool read_only = false;
     std::atomic<bool> adding{false};   // while the sole writer is between its load and its store
     std::atomic<uintptr_t> writer{0};  // the sole writer's token, or one of the states in storage.cpp
   };

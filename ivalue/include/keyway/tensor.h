@@ -14,6 +14,8 @@
 namespace keyway {
 
 class Tensor;
+template <class T>
+struct Traits;
 
 // Which elements of a storage a tensor sees. Strides and offset count elements and are never negative.
 struct Geometry {
@@ -65,7 +67,7 @@ class KEYWAY_API TensorImpl : public Counted {
   friend class Tensor;
   friend KEYWAY_API void set_data(const Tensor& tensor, const Tensor& source);
 
-  TensorTypeSet type_set_;
+  TensorTypeSet type_set_;  // with the flags
   Ref<Storage> storage_;
   int64_t numel_ = 0;
   Device device_;
@@ -89,6 +91,9 @@ class KEYWAY_API Tensor {
   // Over memory from outside, which must reach as far as `geometry` does and be aligned for the dtype. It takes over
   // `memory`, unless it throws.
   static Tensor wrap(Memory memory, Geometry geometry, DType dtype, Device device = {});
+  // The same for memory that must not be written, such as a mapped file. A call that would write to the tensor, or to
+  // any view of it, is an error.
+  static Tensor wrap_read_only(Memory memory, Geometry geometry, DType dtype, Device device = {});
   // Another view of this tensor's storage, with no dispatch and none of its layers.
   Tensor view(Geometry geometry) const;
 
@@ -110,7 +115,7 @@ class KEYWAY_API Tensor {
     return impl().kind_ == T::kKind ? static_cast<T*>(impl_.get()) : nullptr;
   }
 
-  TensorTypeSet type_set() const { return impl().type_set_; }
+  TensorTypeSet type_set() const { return impl().type_set_ - detail::kFlags; }
   // The one backend among its ids.
   TensorTypeId backend() const {
     return layout() == Layout::Strided ? device().type() : backend_for(device(), layout());
@@ -121,22 +126,28 @@ class KEYWAY_API Tensor {
   TensorOptions options() const { return TensorOptions(dtype()).device(device()).layout(layout()); }
   ListRef<int64_t> sizes() const { return impl().geometry_.sizes; }
   int64_t dim() const { return static_cast<int64_t>(sizes().size()); }
+  // A negative dimension counts from the end. One that the tensor does not have is an error.
+  int64_t size(int64_t dim) const { return sizes()[index_of(dim)]; }
+  int64_t element_size() const { return keyway::element_size(dtype()); }
   int64_t numel() const { return impl().numel_; }
   bool is_contiguous() const { return impl().contiguous_; }
   bool has_storage() const { return static_cast<bool>(impl().storage_); }
+  bool is_read_only() const { return impl().type_set_.has(detail::kReadOnlyFlag); }
 
   // These are errors for a tensor with no storage.
   const Ref<Storage>& storage() const { return strided().storage_; }
   const Geometry& geometry() const { return strided().geometry_; }
   ListRef<int64_t> strides() const { return geometry().strides; }
+  int64_t stride(int64_t dim) const { return strides()[index_of(dim)]; }
   int64_t storage_offset() const { return geometry().offset; }
 
-  // The first element, in the memory of the tensor's device. An error on Meta.
+  // The first element, in the memory of the tensor's device. An error on Meta. Do not write through it if
+  // the tensor is read-only.
   void* raw_data() const {
     const TensorImpl& self = strided();
     if (self.device_.is_meta()) [[unlikely]]
       fail_no_data();
-    const int64_t offset = self.numel_ == 0 ? 0 : self.geometry_.offset * element_size(self.dtype_);
+    const int64_t offset = self.numel_ == 0 ? 0 : self.geometry_.offset * keyway::element_size(self.dtype_);
     return static_cast<std::byte*>(self.storage_->data()) + offset;
   }
   // The same, and an error unless T is the dtype's type.
@@ -148,6 +159,16 @@ class KEYWAY_API Tensor {
   }
 
  private:
+  friend struct Traits<Tensor>;
+
+  static Tensor wrap(Memory memory, Geometry geometry, DType dtype, Device device, bool read_only);
+  TensorTypeSet ids_and_flags() const { return impl().type_set_; }
+  size_t index_of(int64_t dim) const {
+    const auto index = static_cast<size_t>(dim < 0 ? dim + this->dim() : dim);
+    if (index >= sizes().size()) [[unlikely]]
+      fail_dim(dim);
+    return index;
+  }
   const TensorImpl& strided() const {
     if (!has_storage()) [[unlikely]]
       fail_no_data();
@@ -155,6 +176,7 @@ class KEYWAY_API Tensor {
   }
   [[noreturn, gnu::cold]] static void fail_undefined();
   [[noreturn, gnu::cold]] void fail_no_data() const;
+  [[noreturn, gnu::cold]] void fail_dim(int64_t dim) const;
   [[noreturn, gnu::cold]] void fail_dtype(DType asked) const;
 
   Ref<TensorImpl> impl_;
@@ -162,9 +184,9 @@ class KEYWAY_API Tensor {
 
 namespace detail {
 // The error for reading the values of a Meta tensor.
-class KEYWAY_API NoValues : public Error {
+class KEYWAY_API NoValues : public UnnamedError {
  public:
-  NoValues(std::string_view message, TensorTypeSet ids) : Error(ErrorCode::InvalidArgument, message), ids(ids) {}
+  NoValues(std::string_view message, TensorTypeSet ids) : UnnamedError(ErrorCode::InvalidArgument, message), ids(ids) {}
   TensorTypeSet ids;  // of the tensor
 };
 }  // namespace detail

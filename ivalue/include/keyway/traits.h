@@ -108,11 +108,11 @@ struct Traits<Tensor> : detail::NamedTraits<Tensor, "Tensor"> {
     detail::Boxes::expect(value, IValue::Kind::Tensor);
     return detail::Boxes::tensor(value);
   }
-  // An undefined tensor claims every id, which sends the call to the path that reports it.
+  // With the flags. An undefined tensor claims every id, which sends the call to the path that reports it.
   static TensorTypeSet keys(const Tensor& tensor) {
     if (!tensor.defined()) [[unlikely]]
       return TensorTypeSet::from_bits(~uint64_t{0});
-    return tensor.type_set();
+    return tensor.ids_and_flags();
   }
 };
 
@@ -156,7 +156,7 @@ struct Traits<IValue> : detail::NamedTraits<IValue, "Any"> {
   static IValue box(const IValue& value) { return value; }
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): to() && copies it
   static const IValue& unbox(const IValue& value) { return value; }
-  static TensorTypeSet keys(const IValue& value) { return value.type_set(); }
+  static TensorTypeSet keys(const IValue& value) { return detail::Boxes::keys(value); }
 };
 
 template <class T>

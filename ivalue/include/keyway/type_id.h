@@ -90,6 +90,16 @@ constexpr TensorTypeSet operator-(TensorTypeSet a, TensorTypeSet b) {
   return TensorTypeSet::from_bits(a.bits() & ~b.bits());
 }
 
+namespace detail {
+
+// The flags: two ids that have no kernels, and that Tensor::type_set() leaves out. A tensor has them so that a call,
+// which unites its arguments' ids anyway, learns for free whether it has more to check.
+inline constexpr TensorTypeId kReadOnlyFlag{62};
+inline constexpr TensorTypeId kStorageDTypeFlag{63};
+inline constexpr TensorTypeSet kFlags{kReadOnlyFlag, kStorageDTypeFlag};
+
+}  // namespace detail
+
 inline std::string_view to_string(TensorTypeId id) { return id.name(); }
 // "Log, Meta, CPU": highest first.
 KEYWAY_API std::string to_string(TensorTypeSet set);

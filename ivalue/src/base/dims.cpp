@@ -10,7 +10,7 @@ std::string to_string(ListRef<int64_t> values) { return concat("[", absl::StrJoi
 
 int64_t* Dims::allocate(size_t rank) {
   if (rank > kMaxRank)
-    fail(ErrorCode::Limit, "A tensor cannot have ", rank, " dimensions: the limit is ", kMaxRank, ".");
+    fail_unnamed(ErrorCode::Limit, "A tensor cannot have ", rank, " dimensions: the limit is ", kMaxRank, ".");
   return new int64_t[rank]();
 }
 
@@ -20,7 +20,7 @@ Dims contiguous_strides(ListRef<int64_t> sizes) {
   for (size_t dim = sizes.size(); dim-- > 0;) {
     strides[dim] = stride;
     if (__builtin_mul_overflow(stride, std::max<int64_t>(sizes[dim], 1), &stride)) {
-      fail(ErrorCode::Limit, "The shape ", sizes, " is too large: the limit is what fits in int64 bytes.");
+      fail_unnamed(ErrorCode::Limit, "The shape ", sizes, " is too large: the limit is what fits in int64 bytes.");
     }
   }
   return strides;

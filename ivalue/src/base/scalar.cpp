@@ -6,13 +6,15 @@
 namespace keyway {
 
 Scalar Scalar::load(const void* element, DType dtype) {
-  return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) -> Scalar {
+  return detail::visit_any_dtype(dtype, [&]<class T>(std::type_identity<T>) -> Scalar {
     if constexpr (std::same_as<T, bool>) return detail::load_element<bool>(element);
     T value;
     std::memcpy(&value, element, sizeof value);
-    if constexpr (ComplexNumber<T>) {
+    if constexpr (detail::Inconvertible<T>) {
+      detail::fail_no_arithmetic(dtype);
+    } else if constexpr (ComplexNumber<T>) {
       return std::complex<double>(value.real, value.imag);
-    } else if constexpr (ShortFloat<T>) {
+    } else if constexpr (ShortFloat<T> || Float8Number<T>) {
       return cast<double>(value);
     } else {
       return value;
@@ -23,8 +25,10 @@ Scalar Scalar::load(const void* element, DType dtype) {
 bool Scalar::fits(DType dtype) const {
   const auto number = to<Complex<double>>();
   if (kind_of(dtype) != DTypeKind::Complex && number.imag != 0) return false;
-  return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
-    if constexpr (std::same_as<T, bool>) {
+  return detail::visit_any_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+    if constexpr (detail::Inconvertible<T>) {
+      return false;
+    } else if constexpr (std::same_as<T, bool>) {
       return number.real == 0 || number.real == 1;
     } else if constexpr (std::integral<T>) {
       if (dtype_ == DType::Int64) return std::in_range<T>(value_.integer);
@@ -32,7 +36,10 @@ bool Scalar::fits(DType dtype) const {
       return number.real < past_top && static_cast<double>(cast<T>(number.real)) == number.real;
     } else {
       const auto rounded = cast<Complex<double>>(cast<T>(number));
-      return std::isinf(rounded.real) == std::isinf(number.real) && std::isinf(rounded.imag) == std::isinf(number.imag);
+      const auto stays = [](double a, double b) {
+        return std::isinf(a) == std::isinf(b) && std::isnan(a) == std::isnan(b);
+      };
+      return stays(rounded.real, number.real) && stays(rounded.imag, number.imag);
     }
   });
 }

@@ -101,10 +101,10 @@ IValue boxed_items(Kind kind, size_t length, const Getter& item) {
     totals = {std::max(totals.depth, part.depth + 1), totals.values + part.values, totals.placed + part.placed};
   }
   if (totals.depth > kMaxNesting)
-    fail(ErrorCode::Limit, "The value is nested too deeply: the limit is ", kMaxNesting, " levels.");
+    fail_unnamed(ErrorCode::Limit, "The value is nested too deeply: the limit is ", kMaxNesting, " levels.");
   if (totals.placed > kMaxPlacedValues) {
-    fail(ErrorCode::Limit, "The value holds too many tensors and devices, counting each repeat: the limit is ",
-         kMaxPlacedValues, ".");
+    fail_unnamed(ErrorCode::Limit, "The value holds too many tensors and devices, counting each repeat: the limit is ",
+                 kMaxPlacedValues, ".");
   }
   const Census census{totals.depth, std::min(totals.values, kMaxPlacedValues + 1), totals.placed};
   return Boxes::adopt_items(kind, Kind::None, make_block<IValue>(length, census, item), length);
@@ -160,7 +160,7 @@ IValue map_items(const IValue& value, FunctionRef<IValue(const IValue&)> change)
 
 size_t checked_index(const IValue& value, size_t index) {
   if (index >= value.size())
-    fail(ErrorCode::InvalidArgument, "Index ", index, " is past the ", value.size(), " items.");
+    fail_unnamed(ErrorCode::InvalidArgument, "Index ", index, " is past the ", value.size(), " items.");
   return index;
 }
 
@@ -222,13 +222,18 @@ const IValue* IValue::find(const IValue& key) const {
   return nullptr;
 }
 
-TensorTypeSet IValue::type_set() const {
-  if (kind() == Kind::Tensor) return Traits<Tensor>::keys(to<Tensor>());
-  if (kind() == Kind::Device) return to<Device>().type();
-  if (kind() == Kind::TensorOptions) return to<TensorOptions>().type_set();
-  if (holds_placed_ivalues(*this)) return Traits<ListRef<IValue>>::keys(Boxes::items<IValue>(*this));
-  if (Boxes::item_kind(*this) == Kind::Tensor) return Traits<ListRef<Tensor>>::keys(Boxes::items<Tensor>(*this));
+TensorTypeSet Boxes::keys(const IValue& value) {
+  if (value.kind() == Kind::Tensor) return Traits<Tensor>::keys(value.to<Tensor>());
+  if (value.kind() == Kind::Device) return value.to<Device>().type();
+  if (value.kind() == Kind::TensorOptions) return value.to<TensorOptions>().type_set();
+  if (holds_placed_ivalues(value)) return Traits<ListRef<IValue>>::keys(items<IValue>(value));
+  if (item_kind(value) == Kind::Tensor) return Traits<ListRef<Tensor>>::keys(items<Tensor>(value));
   return {};
+}
+
+TensorTypeSet IValue::type_set() const {
+  const TensorTypeSet keys = Boxes::keys(*this);
+  return keys.size() == kMaxTypeIds ? keys : keys - detail::kFlags;  // an undefined tensor keeps every id
 }
 
 std::string IValue::type_name() const {
@@ -319,10 +324,10 @@ IValue tuple(ListRef<IValue> items) {
 IValue dict(ListRef<std::pair<IValue, IValue>> entries) {
   std::unordered_set<const IValue*, KeyHash, KeyEqual> seen;
   for (const auto& [key, value] : entries) {
-    if (is_container(key)) fail(ErrorCode::InvalidArgument, "A dict's key cannot be a ", key.type_name(), ".");
+    if (is_container(key)) fail_unnamed(ErrorCode::InvalidArgument, "A dict's key cannot be a ", key.type_name(), ".");
     // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself
-    if (key != key) fail(ErrorCode::InvalidArgument, "A dict's key cannot be NaN.");
-    if (!seen.insert(&key).second) fail(ErrorCode::InvalidArgument, "The dict has the key ", key, " twice.");
+    if (key != key) fail_unnamed(ErrorCode::InvalidArgument, "A dict's key cannot be NaN.");
+    if (!seen.insert(&key).second) fail_unnamed(ErrorCode::InvalidArgument, "The dict has the key ", key, " twice.");
   }
   return boxed_items(Kind::Dict, 2 * entries.size(), [&](size_t i) -> const IValue& {
     return i % 2 == 0 ? entries[i / 2].first : entries[i / 2].second;

@@ -81,7 +81,7 @@ std::string to_string(const IValue& value) {
 void Boxes::fail_kind(const IValue& value, Kind expected) { fail_type(value, kind_name(expected)); }
 
 void Boxes::fail_type(const IValue& value, std::string_view expected) {
-  fail(ErrorCode::TypeMismatch, "Expected ", expected, ", but the IValue holds ", value.type_name(), ".");
+  fail_unnamed(ErrorCode::TypeMismatch, "Expected ", expected, ", but the IValue holds ", value.type_name(), ".");
 }
 
 }  // namespace keyway

@@ -98,6 +98,9 @@ const IdTable& first_id_table() {
     auto table = std::make_unique<IdTable>();
     table->declare(kCPU, {.name = "CPU", .device_type = kCPU});
     table->declare(kMeta, {.name = "Meta", .device_type = kMeta});
+    // No library can choose names like these.
+    table->declare(kReadOnlyFlag, {.name = "(read-only)", .is_layer = true});
+    table->declare(kStorageDTypeFlag, {.name = "(storage dtype)", .is_layer = true});
     current_id_table.store(table.get(), std::memory_order_release);
     return table.release();
   }();

@@ -29,7 +29,7 @@ TensorTypeId TensorTypeSet::highest() const {
 std::string to_string(TensorTypeSet set) {
   std::string text;
   for (const TensorTypeId id : id_table().order) {
-    if (set.has(id)) text += concat(text.empty() ? "" : ", ", id);
+    if ((set - detail::kFlags).has(id)) text += concat(text.empty() ? "" : ", ", id);
   }
   return text;
 }

@@ -1,20 +1,15 @@
 #include <keyway/storage.h>
-#include <sys/mman.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
-#include <memory>
 #include <thread>
 
 #include "base/heavy_fence.h"
 #include "ids/id_table.h"
+#include "tensor/host_memory.h"
 
 namespace keyway {
 namespace {
-
-constexpr size_t kCacheLine = 64;
-constexpr size_t kHugePage = size_t{2} << 20U;
 
 // What Storage::State::writer holds when there is no sole writer. A token is a multiple of 8, so none is mistaken for
 // these.
@@ -25,27 +20,14 @@ constexpr uintptr_t kShared = 4;    // every thread adds atomically, for good
 // Stopping a sole writer takes a heavy fence, which only a storage that is written often repays.
 constexpr uint64_t kTrialWrites = 64;
 
-// malloc with padding, because aligned_alloc bypasses the allocator's per-thread cache.
-Memory allocate_host(size_t bytes) {
-  const bool large = bytes >= 2 * kHugePage;
-  const size_t alignment = large ? kHugePage : kCacheLine;
-  size_t space = bytes + alignment;
-  void* block = std::malloc(space);
-  if (block == nullptr) return {};
-  void* data = block;
-  std::align(alignment, bytes, data, space);
-  // Page faults cost more than most kernels do. This is only advice, so its failure is no error.
-  if (large) madvise(data, bytes, MADV_HUGEPAGE);
-  return {.data = data, .release = std::free, .context = block};
-}
-
 Memory allocate(int64_t bytes, Device device) {
   if (bytes == 0 || device.is_meta()) return {};
   const auto size = static_cast<size_t>(bytes);
   const DeviceGuard guard(device);
-  const Memory memory = device.is_cpu() ? allocate_host(size) : detail::device_functions(device).allocate(size, device);
+  const Memory memory =
+      device.is_cpu() ? detail::allocate_host(size) : detail::device_functions(device).allocate(size, device);
   if (memory.data == nullptr)
-    fail(ErrorCode::OutOfMemory, "Out of memory: cannot allocate ", bytes, " bytes on ", device, ".");
+    fail_unnamed(ErrorCode::OutOfMemory, "Out of memory: cannot allocate ", bytes, " bytes on ", device, ".");
   return memory;
 }
 
@@ -59,7 +41,7 @@ Device with_index(Device device) {
 }
 
 int64_t checked_size(int64_t bytes) {
-  if (bytes < 0) fail(ErrorCode::InvalidArgument, "A storage cannot have ", bytes, " bytes.");
+  if (bytes < 0) fail_unnamed(ErrorCode::InvalidArgument, "A storage cannot have ", bytes, " bytes.");
   return bytes;
 }
 
@@ -70,7 +52,7 @@ KEYWAY_THREAD_LOCAL uint64_t detail::thread_token = 0;
 void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes) {
   if (bytes == 0 || to_device.is_meta()) return;
   if (from_device.is_meta())
-    fail(ErrorCode::InvalidArgument, "Cannot copy from meta to ", to_device, ": it has no values.");
+    fail_unnamed(ErrorCode::InvalidArgument, "Cannot copy from meta to ", to_device, ": it has no values.");
   if (to_device.is_cpu() && from_device.is_cpu()) {
     std::memmove(to, from, bytes);
   } else if (to_device.is_cpu() || from_device.is_cpu() || to_device.type() == from_device.type()) {
@@ -86,7 +68,8 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
 
 Storage::Storage(int64_t bytes, Device device)
     : bytes_(checked_size(bytes)), device_(with_index(device)), state_{.growable = true} {
-  if (device.is_cpu() && static_cast<size_t>(bytes) <= sizeof small_) {
+  if (device.is_cpu() &&
+      static_cast<size_t>(bytes) <= (detail::chosen_cpu_allocator() == nullptr ? sizeof small_ : 0)) {
     memory_.data = small_;
   } else {
     memory_ = allocate(bytes, device_);
@@ -96,7 +79,7 @@ Storage::Storage(int64_t bytes, Device device)
 Storage::Storage(Memory memory, int64_t bytes, Device device)
     : memory_(memory), bytes_(checked_size(bytes)), device_(with_index(device)), state_{.growable = false} {
   if (memory.data == nullptr && bytes != 0 && !device.is_meta()) {
-    fail(ErrorCode::InvalidArgument, "A storage of ", bytes, " bytes cannot have null data.");
+    fail_unnamed(ErrorCode::InvalidArgument, "A storage of ", bytes, " bytes cannot have null data.");
   }
 }
 
@@ -127,8 +110,8 @@ void Storage::bump_atomically() noexcept {
 void Storage::reserve(int64_t bytes) {
   if (bytes <= bytes_) return;
   if (!state_.growable || pins_ != 0) {
-    fail(ErrorCode::InvalidArgument, "Cannot grow a storage from ", bytes_, " to ", bytes, " bytes: its memory ",
-         state_.growable ? "has been exported." : "came from outside Keyway.");
+    fail_unnamed(ErrorCode::InvalidArgument, "Cannot grow a storage from ", bytes_, " to ", bytes,
+                 " bytes: its memory ", state_.growable ? "has been exported." : "came from outside Keyway.");
   }
   const Memory larger = allocate(bytes, device_);
   try {

@@ -8,15 +8,15 @@ namespace {
 // The product of the sizes. Their bytes must fit in int64 even if one of them is 0, so that no partial product
 // anywhere can overflow.
 int64_t count_elements(ListRef<int64_t> sizes, DType dtype) {
-  if (static_cast<size_t>(dtype) >= kDTypeCount)
-    fail(ErrorCode::InvalidArgument, static_cast<int>(dtype), " is not a dtype.");
+  if (static_cast<size_t>(dtype) >= kAllDTypeCount)
+    fail_unnamed(ErrorCode::InvalidArgument, static_cast<int>(dtype), " is not a dtype.");
   int64_t count = 1;
   int64_t bytes = element_size(dtype);
   for (const int64_t size : sizes) {
-    if (size < 0) fail(ErrorCode::InvalidArgument, "The shape ", sizes, " has a negative size.");
+    if (size < 0) fail_unnamed(ErrorCode::InvalidArgument, "The shape ", sizes, " has a negative size.");
     if (__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes)) {
-      fail(ErrorCode::Limit, "A ", dtype, " tensor of shape ", sizes,
-           " is too large: the limit is what fits in int64 bytes.");
+      fail_unnamed(ErrorCode::Limit, "A ", dtype, " tensor of shape ", sizes,
+                   " is too large: the limit is what fits in int64 bytes.");
     }
     count *= size;
   }
@@ -33,16 +33,17 @@ Measures measure(const Geometry& geometry, DType dtype) {
   const ListRef<int64_t> sizes = geometry.sizes;
   const ListRef<int64_t> strides = geometry.strides;
   if (sizes.size() != strides.size()) {
-    fail(ErrorCode::InvalidArgument, "The shape ", sizes, " and the strides ", strides, " differ in length.");
+    fail_unnamed(ErrorCode::InvalidArgument, "The shape ", sizes, " and the strides ", strides, " differ in length.");
   }
-  if (geometry.offset < 0) fail(ErrorCode::InvalidArgument, "The storage offset ", geometry.offset, " is negative.");
+  if (geometry.offset < 0)
+    fail_unnamed(ErrorCode::InvalidArgument, "The storage offset ", geometry.offset, " is negative.");
   const int64_t numel = count_elements(sizes, dtype);
   int64_t last = geometry.offset;
   int64_t dense_stride = 1;
   bool contiguous = true;
   bool overflow = false;
   for (size_t dim = sizes.size(); dim-- > 0;) {
-    if (strides[dim] < 0) fail(ErrorCode::InvalidArgument, "The strides ", strides, " include a negative one.");
+    if (strides[dim] < 0) fail_unnamed(ErrorCode::InvalidArgument, "The strides ", strides, " include a negative one.");
     if (sizes[dim] <= 1) continue;
     int64_t reach = 0;
     overflow |= __builtin_mul_overflow(sizes[dim] - 1, strides[dim], &reach);
@@ -52,10 +53,15 @@ Measures measure(const Geometry& geometry, DType dtype) {
   }
   int64_t bytes = 0;
   if (overflow || __builtin_add_overflow(last, 1, &last) || __builtin_mul_overflow(last, element_size(dtype), &bytes)) {
-    fail(ErrorCode::Limit, "The shape ", sizes, " with strides ", strides, " and offset ", geometry.offset,
-         " reaches too far: the limit is what fits in int64 bytes.");
+    fail_unnamed(ErrorCode::Limit, "The shape ", sizes, " with strides ", strides, " and offset ", geometry.offset,
+                 " reaches too far: the limit is what fits in int64 bytes.");
   }
   return {.numel = numel, .bytes = numel == 0 ? 0 : bytes, .contiguous = contiguous || numel == 0};
+}
+
+TensorTypeSet flags_for(DType dtype, bool read_only) {
+  return (is_storage_dtype(dtype) ? TensorTypeSet(detail::kStorageDTypeFlag) : TensorTypeSet()) |
+         (read_only ? TensorTypeSet(detail::kReadOnlyFlag) : TensorTypeSet());
 }
 
 }  // namespace
@@ -64,21 +70,21 @@ int64_t storage_bytes(const Geometry& geometry, DType dtype) { return measure(ge
 
 TensorImpl::TensorImpl(Ref<Storage> storage, Geometry geometry, DType dtype, uint64_t kind)
     : storage_(std::move(storage)), dtype_(dtype), geometry_(std::move(geometry)), kind_(kind) {
-  if (!storage_) fail(ErrorCode::InvalidArgument, "A strided tensor needs a storage.");
+  if (!storage_) fail_unnamed(ErrorCode::InvalidArgument, "A strided tensor needs a storage.");
   const Measures measures = measure(geometry_, dtype);
   if (measures.bytes > storage_->bytes()) {
-    fail(ErrorCode::InvalidArgument, "A ", dtype, " view of shape ", geometry_.sizes, ", strides ", geometry_.strides,
-         " and offset ", geometry_.offset, " needs ", measures.bytes, " bytes, but its storage has ", storage_->bytes(),
-         ".");
+    fail_unnamed(ErrorCode::InvalidArgument, "A ", dtype, " view of shape ", geometry_.sizes, ", strides ",
+                 geometry_.strides, " and offset ", geometry_.offset, " needs ", measures.bytes,
+                 " bytes, but its storage has ", storage_->bytes(), ".");
   }
   numel_ = measures.numel;
   contiguous_ = measures.contiguous;
   device_ = storage_->device();
-  type_set_ = device_.type();
+  type_set_ = device_.type() | flags_for(dtype, storage_->is_read_only());
 }
 
 TensorImpl::TensorImpl(uint64_t kind, Dims sizes, DType dtype, Device device, Layout layout)
-    : type_set_(backend_for(device, layout)),
+    : type_set_(backend_for(device, layout) | flags_for(dtype, false)),
       numel_(count_elements(sizes, dtype)),
       device_(device),
       dtype_(dtype),
@@ -89,7 +95,7 @@ TensorImpl::TensorImpl(uint64_t kind, Dims sizes, DType dtype, Device device, La
 TensorImpl::~TensorImpl() = default;
 
 void TensorImpl::set_geometry(Geometry geometry) {
-  if (!storage_) fail(ErrorCode::InvalidArgument, "A tensor with no storage cannot be resized.");
+  if (!storage_) fail_unnamed(ErrorCode::InvalidArgument, "A tensor with no storage cannot be resized.");
   const Measures measures = measure(geometry, dtype_);
   storage_->reserve(measures.bytes);
   geometry_ = std::move(geometry);
@@ -98,8 +104,8 @@ void TensorImpl::set_geometry(Geometry geometry) {
 }
 
 void TensorImpl::attach(TensorTypeId layer, Ref<Counted> data) {
-  if (!layer.is_layer())
-    fail(ErrorCode::InvalidArgument, "Only a layer can be attached to a tensor, and ", layer, " is not one.");
+  if (!layer.is_layer() || detail::kFlags.has(layer))
+    fail_unnamed(ErrorCode::InvalidArgument, "Only a layer can be attached to a tensor, and ", layer, " is not one.");
   attachments_.reserve(attachments_.size() + 1);
   detach(layer);
   attachments_.emplace_back(layer, std::move(data));
@@ -118,22 +124,22 @@ void TensorImpl::detach(TensorTypeId layer) {
 
 Ref<TensorImpl> TensorImpl::alias() const {
   if (!storage_)
-    fail(ErrorCode::InvalidArgument, "A tensor of ", type_set_,
-         " has no storage, and its class does not override alias().");
+    fail_unnamed(ErrorCode::InvalidArgument, "A tensor of ", type_set_,
+                 " has no storage, and its class does not override alias().");
   return make_ref<TensorImpl>(storage_, geometry_, dtype_);
 }
 
 void TensorImpl::share_fields(const TensorImpl& /*other*/) {
   if (kind_ != kKind)
-    fail(ErrorCode::InvalidArgument, "set_data: the tensors' class does not override share_fields().");
+    fail_unnamed(ErrorCode::InvalidArgument, "set_data: the tensors' class does not override share_fields().");
 }
 
 void set_data(const Tensor& tensor, const Tensor& source) {
   TensorImpl& to = tensor.impl();
   const TensorImpl& from = source.impl();
   const auto refuse = [&](const char* reason) {
-    fail(ErrorCode::TypeMismatch, "set_data: a ", tensor.backend(), " tensor cannot take the data of a ",
-         source.backend(), " tensor: ", reason);
+    fail_unnamed(ErrorCode::TypeMismatch, "set_data: a ", tensor.backend(), " tensor cannot take the data of a ",
+                 source.backend(), " tensor: ", reason);
   };
   const TensorTypeId old_backend = tensor.backend();
   const TensorTypeId new_backend = source.backend();
@@ -144,7 +150,7 @@ void set_data(const Tensor& tensor, const Tensor& source) {
   if (!to.attachments_.empty() && tensor.dim() != source.dim()) refuse("it has layers, so it must keep its rank.");
   Geometry geometry = from.geometry_;
   to.share_fields(from);
-  to.type_set_ = (to.type_set_ - old_backend) | new_backend;
+  to.type_set_ = (tensor.type_set() - old_backend) | new_backend | (from.type_set_ & detail::kFlags);
   to.storage_ = from.storage_;
   to.numel_ = from.numel_;
   to.device_ = from.device_;
@@ -166,12 +172,22 @@ Counted* TensorImpl::attachment(TensorTypeId layer) const {
 }
 
 Tensor Tensor::wrap(Memory memory, Geometry geometry, DType dtype, Device device) {
+  return wrap(memory, std::move(geometry), dtype, device, false);
+}
+
+Tensor Tensor::wrap_read_only(Memory memory, Geometry geometry, DType dtype, Device device) {
+  return wrap(memory, std::move(geometry), dtype, device, true);
+}
+
+Tensor Tensor::wrap(Memory memory, Geometry geometry, DType dtype, Device device, bool read_only) {
   const int64_t bytes = storage_bytes(geometry, dtype);
-  const int64_t alignment = element_size(dtype) / (kind_of(dtype) == DTypeKind::Complex ? 2 : 1);
+  const int64_t alignment = keyway::element_size(dtype) / (kind_of(dtype) == DTypeKind::Complex ? 2 : 1);
   if (bytes != 0 && reinterpret_cast<intptr_t>(memory.data) % alignment != 0) {
-    fail(ErrorCode::InvalidArgument, "The data of a ", dtype, " tensor must be aligned to ", alignment, " bytes.");
+    fail_unnamed(ErrorCode::InvalidArgument, "The data of a ", dtype, " tensor must be aligned to ", alignment,
+                 " bytes.");
   }
   const auto storage = make_ref<Storage>(Memory{.data = memory.data}, bytes, device);
+  storage->state_.read_only = read_only;
   Tensor tensor(make_ref<TensorImpl>(storage, std::move(geometry), dtype));
   storage->memory_ = memory;  // only now, when nothing can fail
   return tensor;
@@ -181,16 +197,20 @@ Tensor Tensor::view(Geometry geometry) const {
   return Tensor(make_ref<TensorImpl>(storage(), std::move(geometry), dtype()));
 }
 
-void Tensor::fail_undefined() { fail(ErrorCode::InvalidArgument, "The tensor is undefined."); }
+void Tensor::fail_undefined() { fail_unnamed(ErrorCode::InvalidArgument, "The tensor is undefined."); }
 
 void Tensor::fail_no_data() const {
   if (has_storage()) throw detail::NoValues(concat("The tensor ", describe(*this), " has no values."), type_set());
-  fail(ErrorCode::InvalidArgument, "The tensor ", describe(*this), " has no strides or storage.",
-       layout() == Layout::Sparse ? " Call to_dense first." : "");
+  fail_unnamed(ErrorCode::InvalidArgument, "The tensor ", describe(*this), " has no strides or storage.",
+               layout() == Layout::Sparse ? " Call to_dense first." : "");
+}
+
+void Tensor::fail_dim(int64_t dim) const {
+  fail_unnamed(ErrorCode::InvalidArgument, "A tensor of shape ", sizes(), " has no dimension ", dim, ".");
 }
 
 void Tensor::fail_dtype(DType asked) const {
-  fail(ErrorCode::TypeMismatch, "Asked for ", asked, " data, but the tensor is ", describe(*this), ".");
+  fail_unnamed(ErrorCode::TypeMismatch, "Asked for ", asked, " data, but the tensor is ", describe(*this), ".");
 }
 
 std::string describe(const Tensor& tensor) {

@@ -42,6 +42,11 @@ constexpr decltype(auto) visit_equal_types(OperandTypes types, Visitor&& visitor
 
 namespace detail {
 
+// A view of a tensor of a storage dtype as uint8, with no layers.
+KEYWAY_API Tensor as_bytes(const Tensor& tensor);
+// The tensor, or a float32 copy if it holds 8-bit floats. No layer sees the copy being made.
+KEYWAY_API Tensor widened(const Tensor& tensor);
+
 template <class Base, class Exponent>
 inline constexpr TensorSpec (*kPowMeta)(const Base&, const Exponent&) = meta::pow;
 
@@ -63,6 +68,8 @@ void pow_loop(const TensorSpec& spec, const Base& base, const Exponent& exponent
 template <class Loops>
 bool equal_kernel(const Tensor& self, const Tensor& other) {
   if (self.sizes() != other.sizes()) return false;
+  if (is_storage_dtype(self.dtype()) || is_storage_dtype(other.dtype())) [[unlikely]]
+    return equal_kernel<Loops>(widened(self), widened(other));
   if (self.numel() == 0) return true;
   return self.dtype() <= other.dtype() ? Loops::equal(self, other) : Loops::equal(other, self);
 }
@@ -74,6 +81,8 @@ bool equal_kernel(const Tensor& self, const Tensor& other) {
 //   void square(const TensorSpec& spec, const Tensor& self, const Tensor& out);  // also for a Scalar exponent of 2
 //   void pow(const TensorSpec& spec, Operand base, Operand exponent, const Tensor& out);
 //   bool equal(const Tensor& first, const Tensor& second);  // one shape, with elements, in equal_types' order
+//
+// None of them is given a storage dtype.
 template <class Loops>
 void impl_core_kernels(Library& library, TensorTypeId backend, SourceLine where = SourceLine::here()) {
   using detail::kPowMeta;

@@ -7,6 +7,7 @@
 #include <keyway/parallel.h>
 #include <keyway/short_float_loop.h>
 
+#include <array>
 #include <cstdint>
 #include <utility>
 
@@ -14,6 +15,7 @@ namespace keyway {
 
 // Converts `count` elements as cast() does. Strides are in bytes.
 using Converter = void (*)(void* to, int64_t to_stride, const void* from, int64_t from_stride, int64_t count);
+// An error if the dtypes differ and either is not convertible.
 KEYWAY_API Converter find_converter(DType to, DType from);
 
 struct BlockKernel {
@@ -34,6 +36,20 @@ KEYWAY_API void map_blocks(const BlockKernel& kernel, DType result, ListRef<Oper
 KEYWAY_API bool all_blocks(const BlockKernel& kernel, ListRef<Operand> operands);
 
 namespace detail {
+
+// By the two dtypes: what `choose(std::type_identity<To>{}, std::type_identity<From>{})` gives.
+template <class Choose>
+constexpr auto table_of_converters(const Choose& choose) {
+  std::array<std::array<Converter, kAllDTypeCount>, kAllDTypeCount> table{};
+  for (size_t to = 0; to < kAllDTypeCount; ++to) {
+    for (size_t from = 0; from < kAllDTypeCount; ++from) {
+      table[to][from] = visit_any_dtype(static_cast<DType>(to), [&](auto to_type) {
+        return visit_any_dtype(static_cast<DType>(from), [&](auto from_type) { return choose(to_type, from_type); });
+      });
+    }
+  }
+  return table;
+}
 
 // The CPU plugin says which instructions loops may use, and gives converters that use them. Those may be null for any
 // pair of dtypes. Until it does, loops use only what the compiler assumes.

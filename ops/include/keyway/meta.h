@@ -72,7 +72,8 @@ inline bool broadcasts_to(ListRef<int64_t> from, ListRef<int64_t> to) {
 // Uninitialized and dense, with the shape of `like` and its order of dimensions.
 KEYWAY_API Tensor allocate_like(const Tensor& like, DType dtype, Device device);
 
-// The dtype of a result: see "Result dtype" in docs/operators.md. `op` begins the error if there is none.
+// The dtype of a result: see "Result dtype" in docs/operators.md. `op` begins the error if there is none, as
+// for an operand of a storage dtype.
 KEYWAY_API DType result_type(std::string_view op, ListRef<Operand> operands);
 // Whether every value of `from` is a value of `to`.
 KEYWAY_API bool holds_exactly(DType to, DType from);

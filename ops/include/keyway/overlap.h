@@ -15,6 +15,9 @@ KEYWAY_API bool is_laid_out_alike(const Tensor& a, const Tensor& b);
 KEYWAY_API bool overlaps_itself(const Tensor& tensor);
 // Whether the ranges that they span meet. Interleaved views may give true although they share no element.
 KEYWAY_API bool may_overlap(const Tensor& a, const Tensor& b);
+// Whether a byte belongs to an element of each. Where may_overlap is true, this can take time in proportion to their
+// spans.
+KEYWAY_API bool overlaps(const Tensor& a, const Tensor& b);
 // Whether they have one dtype and shape, and each element at the same address.
 KEYWAY_API bool is_same_view(const Tensor& a, const Tensor& b);
 

@@ -7,11 +7,18 @@
 // A loop is called only for a result with elements. Its `out` is just as `spec` says and shares no memory with an
 // argument, unless the spec is elementwise: then `out` may have any strides, may have another dtype to which the loop
 // converts its result, and may be exactly one of the arguments.
+//
+// For several results, the meta function returns a std::tuple of TensorSpecs. The loop takes that tuple, the arguments,
+// and then each output. It is called if any of them has elements. They are always just as their specs say, and share no
+// memory with an argument or each other. Such an operator has no in-place form.
+//
+// An Error from a meta function gets the operator's name in front, as an UnnamedError does.
 #pragma once
 
 #include <keyway/library.h>
 #include <keyway/meta.h>
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -26,9 +33,13 @@ struct KEYWAY_API Forms {
   Forms(std::string_view functional, std::string_view out, std::string_view in_place)
       : functional(functional), out(out), in_place(in_place) {}
 
+  // For a form that makes no sense. Give the same Forms to def_structured and to each impl_structured.
+  [[nodiscard]] Forms without_out() const { return {functional, "", in_place}; }
+  [[nodiscard]] Forms without_in_place() const { return {functional, out, ""}; }
+
   std::string functional;
   std::string out;
-  std::string in_place;  // exists only if the first argument is a Tensor
+  std::string in_place;  // exists only if the first argument is a Tensor and there is one result
 };
 
 namespace detail {
@@ -40,33 +51,55 @@ KEYWAY_API Forms define_forms(Library& library, std::string_view schema, const F
 KEYWAY_API void write_result(const TensorSpec& spec, Args arguments, const Tensor& out, bool in_place,
                              FunctionRef<void(const Tensor&)> fill);
 
+// The same for each of several results. `fill` gets a target for each.
+KEYWAY_API void write_results(ListRef<const TensorSpec*> specs, Args arguments, ListRef<const Tensor*> outs,
+                              FunctionRef<void(ListRef<const Tensor*>)> fill);
+
 template <class... A>
 inline constexpr bool kStartsWithTensor = false;
 template <class... Rest>
 inline constexpr bool kStartsWithTensor<Tensor, Rest...> = true;
 
-// With a null Loop these are the Meta kernels.
+template <auto Meta, class... A>
+[[gnu::always_inline]] inline auto run_meta(const A&... arguments) {
+  try {
+    return Meta(arguments...);
+  } catch (const Error& error) {
+    rethrow_unnamed(error);
+  }
+}
+
+// In the two classes below, a null Loop gives the Meta kernels.
+template <auto Loop>
+inline constexpr bool kMetaOnly = std::is_null_pointer_v<decltype(Loop)>;
+
+template <auto Loop>
+[[gnu::always_inline]] inline Tensor allocate_result(const TensorSpec& spec) {
+  return Tensor::allocate(spec.geometry(), spec.dtype(), kMetaOnly<Loop> ? Device(kMeta) : spec.device());
+}
+
+// The kernels of an operator with one result.
 template <auto Meta, auto Loop, class... A>
 struct Structured {
-  static constexpr bool kMetaOnly = std::is_null_pointer_v<decltype(Loop)>;
+  static constexpr bool kHasInPlace = kStartsWithTensor<A...>;
 
   static void fill(const TensorSpec& spec, Passed<A>... arguments, const Tensor& out) {
-    if constexpr (!kMetaOnly) {
+    if constexpr (!kMetaOnly<Loop>) {
       static_assert(std::is_invocable_v<decltype(Loop), const TensorSpec&, Passed<A>..., const Tensor&>,
                     "A loop takes a TensorSpec, then the meta function's arguments, then the output Tensor.");
       if (out.numel() != 0) Loop(spec, arguments..., out);
     }
   }
   static Tensor write(bool in_place, Passed<A>... arguments, const Tensor& out) {
-    const TensorSpec spec = Meta(arguments...);
+    const TensorSpec spec = run_meta<Meta>(arguments...);
     write_result(spec, BorrowedArgs<sizeof...(A)>{arguments...}, out, in_place,
                  [&](const Tensor& target) { fill(spec, arguments..., target); });
     return out;
   }
 
   static Tensor functional(Passed<A>... arguments) {
-    const TensorSpec spec = Meta(arguments...);
-    Tensor out = Tensor::allocate(spec.geometry(), spec.dtype(), kMetaOnly ? Device(kMeta) : spec.device());
+    const TensorSpec spec = run_meta<Meta>(arguments...);
+    Tensor out = allocate_result<Loop>(spec);
     fill(spec, arguments..., out);
     return out;
   }
@@ -74,18 +107,54 @@ struct Structured {
   static Tensor in_place(Passed<A>... arguments) {
     return write(true, arguments..., std::get<0>(std::tie(arguments...)));
   }
+};
 
-  static void add(Library& library, const Forms& forms, TensorTypeId id, KernelOptions options, SourceLine where) {
-    if (!forms.functional.empty()) library.impl<functional>(forms.functional, id, options, where);
-    if (!forms.out.empty()) library.impl<with_out>(forms.out, id, options, where);
-    if constexpr (kStartsWithTensor<A...>) {
-      if (!forms.in_place.empty()) library.impl<in_place>(forms.in_place, id, options, where);
+// The kernels of an operator with several results. Out is Tensor, once for each.
+template <auto Meta, auto Loop, class Specs, class Tensors, class... A>
+struct SeveralStructured;
+template <auto Meta, auto Loop, class Specs, class... Out, class... A>
+struct SeveralStructured<Meta, Loop, Specs, std::tuple<Out...>, A...> {
+  static constexpr size_t kCount = sizeof...(Out);
+  static_assert(kCount > 1, "For one result, a meta function returns a TensorSpec and not a tuple.");
+  static constexpr bool kHasInPlace = false;
+
+  static void fill(const Specs& specs, Passed<A>... arguments, const Out&... outs) {
+    if constexpr (!kMetaOnly<Loop>) {
+      static_assert(std::is_invocable_v<decltype(Loop), const Specs&, Passed<A>..., const Out&...>,
+                    "A loop takes the tuple of TensorSpecs, then the meta function's arguments, then each output.");
+      if (((outs.numel() != 0) || ...)) Loop(specs, arguments..., outs...);
     }
+  }
+
+  static std::tuple<Out...> functional(Passed<A>... arguments) {
+    const Specs specs = run_meta<Meta>(arguments...);
+    auto outs = std::apply([](const auto&... spec) { return std::tuple{allocate_result<Loop>(spec)...}; }, specs);
+    std::apply([&](const Out&... out) { fill(specs, arguments..., out...); }, outs);
+    return outs;
+  }
+  static std::tuple<Out...> with_out(Passed<A>... arguments, const Out&... outs) {
+    const Specs specs = run_meta<Meta>(arguments...);
+    const auto each_spec = std::apply([](const auto&... spec) { return std::array{&spec...}; }, specs);
+    write_results(each_spec, BorrowedArgs<sizeof...(A)>{arguments...}, {&outs...}, [&](ListRef<const Tensor*> targets) {
+      std::array<const Tensor*, kCount> each;
+      for (size_t i = 0; i < kCount; ++i) each[i] = targets[i];
+      std::apply([&](const auto*... target) { fill(specs, arguments..., *target...); }, each);
+    });
+    return {outs...};
   }
 };
 
+template <class Spec>
+struct TensorFor;
+template <>
+struct TensorFor<TensorSpec> : std::type_identity<Tensor> {};
+
 template <auto Meta, auto Loop, class... A>
 Structured<Meta, Loop, std::remove_cvref_t<A>...> structured_for(TensorSpec (*)(A...));
+template <auto Meta, auto Loop, class... Spec, class... A>
+SeveralStructured<Meta, Loop, std::tuple<Spec...>, std::tuple<typename TensorFor<Spec>::type...>,
+                  std::remove_cvref_t<A>...>
+    structured_for(std::tuple<Spec...> (*)(A...));
 
 }  // namespace detail
 
@@ -94,7 +163,13 @@ template <auto Meta, auto Loop>
 void impl_structured(Library& library, const Forms& forms, TensorTypeId backend, KernelOptions options = {},
                      SourceLine where = SourceLine::here()) {
   using Kernels = decltype(detail::structured_for<Meta, Loop>(Meta));
-  library.together([&] { Kernels::add(library, forms, backend, options, where); });
+  library.together([&] {
+    if (!forms.functional.empty()) library.impl<Kernels::functional>(forms.functional, backend, options, where);
+    if (!forms.out.empty()) library.impl<Kernels::with_out>(forms.out, backend, options, where);
+    if constexpr (Kernels::kHasInPlace) {
+      if (!forms.in_place.empty()) library.impl<Kernels::in_place>(forms.in_place, backend, options, where);
+    }
+  });
 }
 
 // Defines every form, from the schema of the functional one, with its Meta kernel.
@@ -104,7 +179,7 @@ void def_structured(Library& library, std::string_view schema, SourceLine where 
     impl_structured<Meta, nullptr>(library, detail::define_forms(library, schema, nullptr, where), kMeta, {}, where);
   });
 }
-// The same, for forms with other names.
+// The same, for forms with other names, or with some left out.
 template <auto Meta>
 void def_structured(Library& library, std::string_view schema, const Forms& names,
                     SourceLine where = SourceLine::here()) {

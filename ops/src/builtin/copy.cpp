@@ -1,4 +1,5 @@
 // copy_, to and fill_, for any backend that can allocate and copy bytes.
+#include <keyway/core_kernels.h>
 #include <keyway/loops.h>
 #include <keyway/ops.h>
 #include <keyway/overlap.h>
@@ -30,16 +31,7 @@ void upload(const Tensor& self, const Tensor& src) {
   }
 }
 
-}  // namespace
-
-Tensor contiguous_on(Device device, const Tensor& tensor, DType dtype) {
-  Tensor copy =
-      Tensor::allocate({.sizes = tensor.sizes(), .strides = contiguous_strides(tensor.sizes())}, dtype, device);
-  copy_values(copy, tensor);
-  return copy;
-}
-
-Tensor generic::copy_(const Tensor& self, const Tensor& src) {
+Tensor copy_kernel(const Tensor& self, const Tensor& src) {
   if (!broadcasts_to(src.sizes(), self.sizes())) {
     fail(ErrorCode::ShapeMismatch, "copy_: the shape ", src.sizes(), " of 'src' does not broadcast to ", self.sizes(),
          ".");
@@ -49,6 +41,7 @@ Tensor generic::copy_(const Tensor& self, const Tensor& src) {
          "copy_: the elements of the tensor to be written overlap each other: its shape is ", self.sizes(),
          " and its strides are ", self.strides(), ".");
   }
+  if (self.dtype() != src.dtype()) check_convertible(self.dtype(), src.dtype());
   if (self.device().is_meta() || is_same_view(self, src)) return self;
   if (src.device().is_meta())
     fail(ErrorCode::InvalidArgument, "Cannot copy from meta to ", self.device(), ": it has no values.");
@@ -64,28 +57,58 @@ Tensor generic::copy_(const Tensor& self, const Tensor& src) {
   return self;
 }
 
-Tensor generic::to(const Tensor& self, TensorOptions options) {
+Tensor to_kernel(const Tensor& self, TensorOptions options) {
   if (options.has_layout() && options.layout() != self.layout()) {
     fail(ErrorCode::InvalidArgument, "to: it cannot change the layout from ", self.layout(), " to ", options.layout(),
          ".");
   }
   const DType dtype = options.has_dtype() ? options.dtype() : self.dtype();
-  const Device asked = options.device();
-  const bool stays = !options.has_device() || (asked.type() == self.device().type() && asked.index() < 0);
-  const Device device = stays ? self.device() : asked;
+  const Device device = device_for(self, options);
   if (dtype == self.dtype() && device == self.device()) return self;
   Tensor result = allocate_like(self, dtype, device);
   copy_values(result, self);
   return result;
 }
 
-Tensor generic::fill_(const Tensor& self, const Scalar& value) {
+Tensor fill_kernel(const Tensor& self, const Scalar& value) {
+  check_convertible(self.dtype(), value.dtype());
   if (!value.fits(self.dtype()))
     fail(ErrorCode::InvalidArgument, "fill_: ", value, " is not a value of ", self.dtype(), ".");
   const Tensor single = Tensor::allocate({}, self.dtype());
   find_converter(self.dtype(), value.dtype())(single.raw_data(), 0, value.data(), 0, 1);
   copy_values(self, single);
   return self;
+}
+
+}  // namespace
+
+Tensor contiguous_on(Device device, const Tensor& tensor, DType dtype) {
+  Tensor copy =
+      Tensor::allocate({.sizes = tensor.sizes(), .strides = contiguous_strides(tensor.sizes())}, dtype, device);
+  copy_values(copy, tensor);
+  return copy;
+}
+
+Device device_for(const Tensor& self, TensorOptions options) {
+  const Device asked = options.device();
+  const bool stays = !options.has_device() || (asked.type() == self.device().type() && asked.index() < 0);
+  return stays ? self.device() : asked;
+}
+
+Tensor as_bytes(const Tensor& tensor) {
+  return Tensor(make_ref<TensorImpl>(tensor.storage(), tensor.geometry(), DType::UInt8));
+}
+
+Tensor widened(const Tensor& tensor) {
+  if (!is_storage_dtype(tensor.dtype())) return tensor;
+  if (!is_convertible(tensor.dtype())) fail_no_arithmetic(tensor.dtype());
+  return to_kernel(tensor, DType::Float32);
+}
+
+void register_copies(Library& library) {
+  library.def<copy_kernel>("core::copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)", {.mixed_devices = true});
+  library.def<to_kernel>("core::to(Tensor(a) self, TensorOptions options) -> Tensor(a)", {.mixed_devices = true});
+  library.def<fill_kernel>("core::fill_(Tensor(a!) self, Scalar value) -> Tensor(a!)");
 }
 
 }  // namespace keyway::detail

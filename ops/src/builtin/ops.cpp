@@ -1,6 +1,7 @@
-// The functions of ops.h, each a call through a typed handle.
+// The functions of ops.h and shapes.h, each a call through a typed handle.
 #include <keyway/call.h>
 #include <keyway/ops.h>
+#include <keyway/shapes.h>
 
 namespace keyway {
 
@@ -56,6 +57,38 @@ Tensor transpose(const Tensor& self, int64_t dim0, int64_t dim1) {
   return call_unboxed<"core::transpose">(self, dim0, dim1);
 }
 Tensor expand(const Tensor& self, ListRef<int64_t> size) { return call_unboxed<"core::expand">(self, size); }
+
+Tensor shapes::view(const Tensor& self, ListRef<int64_t> size) { return call_unboxed<"core::view">(self, size); }
+Tensor shapes::view(const Tensor& self, DType dtype) { return call_unboxed<"core::view.dtype">(self, dtype); }
+Tensor shapes::permute(const Tensor& self, ListRef<int64_t> dims) { return call_unboxed<"core::permute">(self, dims); }
+Tensor shapes::slice(const Tensor& self, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end,
+                     int64_t step) {
+  return call_unboxed<"core::slice.Tensor">(self, dim, start, end, step);
+}
+Tensor shapes::select(const Tensor& self, int64_t dim, int64_t index) {
+  return call_unboxed<"core::select.int">(self, dim, index);
+}
+Tensor shapes::squeeze(const Tensor& self) { return call_unboxed<"core::squeeze">(self); }
+Tensor shapes::squeeze(const Tensor& self, int64_t dim) { return call_unboxed<"core::squeeze.dim">(self, dim); }
+Tensor shapes::squeeze(const Tensor& self, ListRef<int64_t> dims) {
+  return call_unboxed<"core::squeeze.dims">(self, dims);
+}
+Tensor shapes::unsqueeze(const Tensor& self, int64_t dim) { return call_unboxed<"core::unsqueeze">(self, dim); }
+Tensor shapes::reshape(const Tensor& self, ListRef<int64_t> shape) {
+  return call_unboxed<"core::reshape">(self, shape);
+}
+Tensor shapes::contiguous(const Tensor& self, MemoryFormat memory_format) {
+  return call_unboxed<"core::contiguous">(self, memory_format);
+}
+Tensor shapes::clone(const Tensor& self, std::optional<MemoryFormat> memory_format) {
+  return call_unboxed<"core::clone">(self, memory_format);
+}
+Tensor shapes::empty_like(const Tensor& self, TensorOptions options, std::optional<MemoryFormat> memory_format) {
+  return call_unboxed<"core::empty_like">(self, options, memory_format);
+}
+Tensor shapes::zeros(ListRef<int64_t> size, TensorOptions options) {
+  return call_unboxed<"core::zeros">(size, options);
+}
 
 Tensor detail::host_tensor(const void* values, size_t count, DType dtype, ListRef<int64_t> size) {
   Geometry geometry{.sizes = size, .strides = contiguous_strides(size)};

@@ -12,11 +12,16 @@ namespace {
 constexpr int64_t kMostValues = 1000;
 constexpr int64_t kAtEachEnd = 3;
 
-// The fewest digits that read back as the same T.
+// The fewest digits that read back as the same T, or the bits of what is not read as a number.
 template <class T>
 std::string number_text(T value) {
   if constexpr (std::same_as<T, bool>) {
     return value ? "true" : "false";
+  } else if constexpr (detail::Inconvertible<T>) {
+    constexpr std::string_view kDigits = "0123456789abcdef";
+    return concat("0x", kDigits[value.bits / 16], kDigits[value.bits % 16]);
+  } else if constexpr (Float8Number<T>) {  // so few digits tell these apart that the fewest would mislead
+    return concat(cast<double>(value));
   } else if constexpr (ComplexNumber<T>) {
     const std::string imag = number_text(value.imag);
     return concat(number_text(value.real), imag.starts_with('-') ? "" : "+", imag, "j");
@@ -66,7 +71,7 @@ class Printer {
  private:
   void print_element(std::string& text, int64_t offset) {
     ++printed_;
-    text += visit_dtype(tensor_.dtype(), [&]<class T>(std::type_identity<T>) {
+    text += detail::visit_any_dtype(tensor_.dtype(), [&]<class T>(std::type_identity<T>) {
       T value{};
       copy_bytes(&value, Device(), tensor_.data<T>() + offset, tensor_.device(), sizeof value);
       return number_text(detail::load_element<T>(&value));

@@ -21,7 +21,6 @@ void register_arithmetic(Library& library) {
   library.def("core::square_(Tensor(a!) self) -> Tensor(a!)", [](const Tensor& self) { return pow_(self, 2); });
 
   arithmetic::for_each_operator([&]<class F>(F /*op*/) { declare_elementwise<F>(library); });
-  library.def<generic::sum_to_size>("core::sum_to_size(Tensor self, int[] size) -> Tensor");
 
   library.def("core::equal(Tensor self, Tensor other) -> bool");
   library.impl("core::equal", kMeta, [](const Tensor& /*self*/, const Tensor& /*other*/) -> bool {
@@ -29,25 +28,15 @@ void register_arithmetic(Library& library) {
   });
 }
 
-void register_supporting(Library& library) {
-  library.def<generic::empty>("core::empty(int[] size, TensorOptions options={}) -> Tensor");
-  library.def<generic::copy_>("core::copy_(Tensor(a!) self, Tensor src) -> Tensor(a!)", {.mixed_devices = true});
-  library.def<generic::to>("core::to(Tensor(a) self, TensorOptions options) -> Tensor(a)", {.mixed_devices = true});
-  library.def<generic::fill_>("core::fill_(Tensor(a!) self, Scalar value) -> Tensor(a!)");
-  library.def<generic::resize_>("core::resize_(Tensor(a!) self, int[] size) -> Tensor(a!)");
-  library.def("core::resize_as_(Tensor(a!) self, Tensor the_template) -> Tensor(a!)",
-              [](const Tensor& self, const Tensor& the_template) { return resize_(self, the_template.sizes()); });
-  library.def<generic::as_strided>(
-      "core::as_strided(Tensor(a) self, int[] size, int[] stride, int? storage_offset=None) -> Tensor(a)");
-  library.def<generic::transpose>("core::transpose(Tensor(a) self, int dim0, int dim1) -> Tensor(a)");
-  library.def<generic::expand>("core::expand(Tensor(a) self, int[] size) -> Tensor(a)");
-}
-
 }  // namespace
 
 void register_operators(Library& library) {
   register_arithmetic(library);
-  register_supporting(library);
+  register_sum(library);
+  register_copies(library);
+  register_factories(library);
+  register_views(library);
+  register_reshapes(library);
   register_sparse(library);
 }
 

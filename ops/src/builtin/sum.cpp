@@ -28,9 +28,8 @@ Tensor halve(const Tensor& tensor, size_t dim) {
   return sums;
 }
 
-}  // namespace
-
-Tensor generic::sum_to_size(const Tensor& self, ListRef<int64_t> size) {
+Tensor sum_kernel(const Tensor& self, ListRef<int64_t> size) {
+  if (is_storage_dtype(self.dtype())) fail_no_arithmetic(self.dtype(), "sum_to_size");
   if (!broadcasts_to(size, self.sizes()))
     fail(ErrorCode::ShapeMismatch, "sum_to_size: the shape ", size, " does not broadcast to ", self.sizes(), ".");
   Tensor result = keyway::empty(size, TensorOptions(sum_type(self.dtype())).device(self.device()));
@@ -45,5 +44,9 @@ Tensor generic::sum_to_size(const Tensor& self, ListRef<int64_t> size) {
                                  .offset = sums.storage_offset()}));
   return result;
 }
+
+}  // namespace
+
+void register_sum(Library& library) { library.def<sum_kernel>("core::sum_to_size(Tensor self, int[] size) -> Tensor"); }
 
 }  // namespace keyway::detail

@@ -41,7 +41,7 @@ using detail::run_tiled;
 
 [[gnu::flatten]] void map_blocks(const BlockKernel& kernel, DType result, ListRef<Operand> operands) {
   if (!operands.empty() && operands[0].tensor() == nullptr)
-    fail(ErrorCode::InvalidArgument, "A loop's output cannot be a Scalar.");
+    fail_unnamed(ErrorCode::InvalidArgument, "A loop's output cannot be a Scalar.");
   if (result != kernel.dtypes[0] || !run_unplanned(kernel, 1, operands).has_value())
     run_tiled(kernel, result, operands);
 }

@@ -9,16 +9,17 @@ namespace {
 
 void check_operands(ListRef<Operand> operands) {
   if (operands.empty() || operands.size() > kMaxOperands) {
-    fail(ErrorCode::Limit, "A loop cannot have ", operands.size(), " operands: the limit is 1 to ", kMaxOperands, ".");
+    fail_unnamed(ErrorCode::Limit, "A loop cannot have ", operands.size(), " operands: the limit is 1 to ",
+                 kMaxOperands, ".");
   }
   for (const Operand& operand : operands.subspan(1)) {
     if (!broadcasts_to(operand.sizes(), operands[0].sizes())) {
-      fail(ErrorCode::ShapeMismatch, "The shape ", operand.sizes(), " does not broadcast to the loop's, ",
-           operands[0].sizes(), ".");
+      fail_unnamed(ErrorCode::ShapeMismatch, "The shape ", operand.sizes(), " does not broadcast to the loop's, ",
+                   operands[0].sizes(), ".");
     }
     if (operand.device() != operands[0].device() && !operand.is_host_constant()) {
-      fail(ErrorCode::DeviceMismatch, "A loop on ", operands[0].device(), " cannot read a tensor on ", operand.device(),
-           ".");
+      fail_unnamed(ErrorCode::DeviceMismatch, "A loop on ", operands[0].device(), " cannot read a tensor on ",
+                   operand.device(), ".");
     }
   }
 }

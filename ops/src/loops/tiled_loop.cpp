@@ -33,7 +33,7 @@ class TiledLoop {
   TiledLoop(const BlockKernel& kernel, std::optional<DType> result, ListRef<Operand> operands, bool copies)
       : plan_(operands), kernel_(kernel), first_input_(result ? 1 : 0) {
     if (!plan_.device.is_cpu())
-      fail(ErrorCode::DeviceMismatch, "A CPU loop cannot run over tensors on ", plan_.device, ".");
+      fail_unnamed(ErrorCode::DeviceMismatch, "A CPU loop cannot run over tensors on ", plan_.device, ".");
     if (plan_.rank == 1) {
       plan_.sizes[plan_.rank++] = 1;
       std::fill_n(plan_.strides[1], plan_.operand_count, 0);

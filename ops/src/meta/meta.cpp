@@ -110,6 +110,7 @@ TensorSpec meta::pow(const Scalar& self, const Tensor& exponent) {
 }
 
 TensorSpec meta::square(const Tensor& self) {
+  if (is_storage_dtype(self.dtype())) detail::fail_no_arithmetic(self.dtype(), "square");
   return TensorSpec::elementwise("square", {self}, self.dtype() == DType::Bool ? DType::Int64 : self.dtype());
 }
 

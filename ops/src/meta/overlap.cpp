@@ -1,5 +1,6 @@
 #include <keyway/overlap.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "meta/dim_order.h"
@@ -18,17 +19,24 @@ bool is_nested(const Tensor& tensor) {
   return true;
 }
 
-// Marks the places of the elements from `dim` on, and returns true at the first that was marked already.
-bool repeats(const Tensor& tensor, size_t dim, int64_t offset, std::vector<bool>& seen) {
-  if (dim == tensor.sizes().size()) {
-    const bool before = seen[static_cast<size_t>(offset)];
-    seen[static_cast<size_t>(offset)] = true;
-    return before;
-  }
+// Calls `visitor` with the place of each element from `dim` on, counted from `place`, until it returns true.
+template <class Visitor>
+bool any_place(const Tensor& tensor, size_t dim, int64_t place, const Visitor& visitor) {
+  if (dim == tensor.sizes().size()) return visitor(static_cast<size_t>(place));
   for (int64_t i = 0; i < tensor.sizes()[dim]; ++i) {
-    if (repeats(tensor, dim + 1, offset + (i * tensor.strides()[dim]), seen)) return true;
+    if (any_place(tensor, dim + 1, place + (i * tensor.strides()[dim]), visitor)) return true;
   }
   return false;
+}
+
+// The exact tests cost a bit for each place. Only a Meta tensor can have this many with no memory to match.
+bool is_too_wide_to_test(const Tensor& tensor) {
+  return tensor.device().is_meta() && span_of(tensor) / tensor.element_size() > (int64_t{1} << 30);
+}
+
+// The address of its first element, or on Meta what stands for that.
+int64_t start_of(const Tensor& tensor) {
+  return reinterpret_cast<intptr_t>(tensor.storage()->data()) + (tensor.storage_offset() * tensor.element_size());
 }
 
 bool step_alike(const Tensor& a, const Tensor& b) {
@@ -57,10 +65,13 @@ bool overlaps_itself(const Tensor& tensor) {
   if (tensor.is_contiguous() || is_nested(tensor)) return false;
   const int64_t places = span_of(tensor) / element_size(tensor.dtype());
   if (places < tensor.numel()) return true;
-  // The test below costs a bit for each place. Only a Meta tensor can have this many with no memory to match.
-  if (tensor.device().is_meta() && places > (int64_t{1} << 30)) return true;
+  if (is_too_wide_to_test(tensor)) return true;
   std::vector<bool> seen(static_cast<size_t>(places));
-  return repeats(tensor, 0, 0, seen);
+  return any_place(tensor, 0, 0, [&](size_t place) {
+    const bool before = seen[place];
+    seen[place] = true;
+    return before;
+  });
 }
 
 bool may_overlap(const Tensor& a, const Tensor& b) {
@@ -72,6 +83,25 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
   const auto start_b = reinterpret_cast<uintptr_t>(b.raw_data());
   return start_a <= start_b ? start_b - start_a < static_cast<uintptr_t>(span_of(a))
                             : start_a - start_b < static_cast<uintptr_t>(span_of(b));
+}
+
+bool overlaps(const Tensor& a, const Tensor& b) {
+  if (!may_overlap(a, b)) return false;
+  const int64_t shift = start_of(b) - start_of(a);
+  if (shift >= span_of(a) || -shift >= span_of(b)) return false;
+  if ((is_dense(a) && is_dense(b)) || is_too_wide_to_test(a) || is_too_wide_to_test(b)) return true;
+  std::vector<bool> in_a(static_cast<size_t>(span_of(a) / a.element_size()));
+  any_place(a, 0, 0, [&](size_t place) {
+    in_a[place] = true;
+    return false;
+  });
+  return any_place(b, 0, 0, [&](size_t place) {
+    const int64_t first = shift + (static_cast<int64_t>(place) * b.element_size());
+    for (int64_t at = std::max<int64_t>(first, 0); at < std::min(first + b.element_size(), span_of(a)); ++at) {
+      if (in_a[static_cast<size_t>(at / a.element_size())]) return true;
+    }
+    return false;
+  });
 }
 
 bool is_same_view(const Tensor& a, const Tensor& b) {

@@ -59,11 +59,17 @@ bool fits(Operand operand, DType dtype) {
 
 bool holds_exactly(DType to, DType from) {
   if (to == from) return true;
+  if (!is_convertible(std::max(to, from))) return false;
+  if (is_storage_dtype(to)) return from == DType::Bool;
+  if (is_storage_dtype(from)) return kind_of(to) >= DTypeKind::Floating;
   if (kind_of(to) < kind_of(from) || digits(to) < digits(from) || (is_unsigned(to) && !is_unsigned(from))) return false;
   return to != DType::Float16 || from != DType::BFloat16;  // which has fewer digits but a wider range
 }
 
 DType result_type(std::string_view op, ListRef<Operand> operands) {
+  for (const Operand& operand : operands) {
+    if (is_storage_dtype(operand.dtype())) detail::fail_no_arithmetic(operand.dtype(), op);
+  }
   const auto like_first = [&](const Operand& each) {
     return each.tensor() != nullptr && each.dtype() == operands[0].dtype();
   };

@@ -11,6 +11,10 @@ SparseImpl::SparseImpl(Tensor places, Tensor values, ListRef<int64_t> size)
     : TensorImpl(kKind, size, values.dtype(), values.device(), Layout::Sparse),
       places_(std::move(places)),
       values_(std::move(values)) {
+  if (is_storage_dtype(values_.dtype())) {
+    fail_unnamed(ErrorCode::TypeMismatch, "A sparse tensor cannot hold ", values_.dtype(),
+                 ". Use `to` to convert it to a wider dtype.");
+  }
   if (places_.dtype() != DType::Int64 || places_.dim() != 1 || places_.sizes() != values_.sizes() ||
       places_.device() != values_.device()) {
     fail(ErrorCode::InvalidArgument, "A sparse tensor cannot have the places ", describe(places_), " and the values ",
@@ -21,7 +25,7 @@ SparseImpl::SparseImpl(Tensor places, Tensor values, ListRef<int64_t> size)
 const SparseImpl& SparseImpl::of(const Tensor& tensor) {
   const auto* sparse = tensor.impl_as<SparseImpl>();
   if (sparse == nullptr)
-    fail(ErrorCode::TypeMismatch, "Expected a sparse COO tensor, but it is ", describe(tensor), ".");
+    fail_unnamed(ErrorCode::TypeMismatch, "Expected a sparse COO tensor, but it is ", describe(tensor), ".");
   return *sparse;
 }
 

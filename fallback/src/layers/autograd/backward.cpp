@@ -162,10 +162,8 @@ Edge checked_edge(const Tensor& tensor, const std::string& what) {
   if (!edge.node)
     fail(ErrorCode::InvalidArgument, "grad: ", what,
          " does not require a gradient. It must come from requires_grad(), through operators.");
-  if (kind_of(tensor.dtype()) != DTypeKind::Floating || tensor.layout() != Layout::Strided) {
-    fail(ErrorCode::TypeMismatch, "grad: ", what, " is ", describe(tensor),
-         ", and only dense tensors of real floating dtypes have gradients.");
-  }
+  if (!detail::can_have_gradient(tensor))
+    fail(ErrorCode::TypeMismatch, "grad: ", what, " is ", describe(tensor), ", and ", detail::kWhatHasGradients, ".");
   return edge;
 }
 

@@ -122,8 +122,7 @@ void check_reads_no_memory(const OperatorHandle& op, Args args) {
   detail::StandIns on_meta{Device(kMeta)};
   for (const IValue& value : args) {
     for_each_tensor(value, [&](const Tensor& tensor) {
-      if (tensor.type_set().has(autograd_id()) && tensor.has_storage() &&
-          kind_of(tensor.dtype()) == DTypeKind::Floating)
+      if (tensor.type_set().has(autograd_id()) && tensor.has_storage() && detail::can_have_gradient(tensor))
         on_meta.add(tensor);
     });
   }
@@ -184,9 +183,9 @@ void record(const std::shared_ptr<const Derivative>& derivative, const OperatorH
   for (IValue& result : results) {
     node->results.emplace_back(result);
     result = map_tensors(result, [&](const Tensor& tensor) {
-      if (tensor.defined() && (kind_of(tensor.dtype()) == DTypeKind::Complex || tensor.layout() != Layout::Strided)) {
-        node->obstacle = concat("its result is ", describe(tensor),
-                                ", and only dense tensors of real floating dtypes have gradients");
+      if (tensor.defined() && !detail::can_have_gradient(tensor) &&
+          (kind_of(tensor.dtype()) >= DTypeKind::Floating || tensor.layout() != Layout::Strided)) {
+        node->obstacle = concat("its result is ", describe(tensor), ", and ", detail::kWhatHasGradients);
       }
       Tensor output = own(tensor);
       detail::add_output(node, output);
@@ -203,11 +202,13 @@ void def_derivative(Library& library, std::string_view op, Derivative derivative
                           const OperatorHandle& handle, TensorTypeSet below, Args args, Results results) {
     record(shared, handle, below, args, results);
   };
-  library.impl_boxed(op, declare_layer(library), kernel, {}, where);
+  const TensorTypeId layer = declare_layer(library);
+  detail::add_wrapper(library, op, layer, detail::make_boxed_kernel(kernel), {}, where);
 }
 
 void detail::register_autograd(Library& library) {
   library.fallback(declare_layer(library), without_derivative);
+  library.fallthrough("core::empty_like", declare_layer(library));  // its result owes nothing to its argument's values
   register_derivatives(library);
 }
 

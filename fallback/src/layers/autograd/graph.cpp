@@ -90,10 +90,8 @@ Tensor detach(const Tensor& self) {
 }
 
 Tensor requires_grad(const Tensor& self) {
-  if (kind_of(self.dtype()) != DTypeKind::Floating || self.layout() != Layout::Strided) {
-    fail(ErrorCode::TypeMismatch, "requires_grad: only a dense tensor of a real floating dtype has a gradient, not ",
-         describe(self), ".");
-  }
+  if (!detail::can_have_gradient(self))
+    fail(ErrorCode::TypeMismatch, "requires_grad: it is ", describe(self), ", and ", detail::kWhatHasGradients, ".");
   if (detail::edge_of(self).node) return self;
   Tensor leaf = detach(self);
   detail::add_output(make_ref<detail::Node>(), leaf);

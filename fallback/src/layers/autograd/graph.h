@@ -56,6 +56,13 @@ struct Node final : Counted {
   Node* next_dying_ = nullptr;
 };
 
+inline constexpr std::string_view kWhatHasGradients =
+    "only dense tensors of real floating dtypes of 16 bits or more have gradients";
+inline bool can_have_gradient(const Tensor& tensor) {
+  return kind_of(tensor.dtype()) == DTypeKind::Floating && !is_storage_dtype(tensor.dtype()) &&
+         tensor.layout() == Layout::Strided;
+}
+
 TensorTypeId autograd_id();
 // Its node is null if the tensor does not carry the layer.
 Edge edge_of(const Tensor& tensor);

@@ -133,7 +133,7 @@ void detail::register_names(Library& library) {
   library.fallback(named, refuse_names);
   for (const char* op :
        {"pow.Tensor_Tensor", "pow.Tensor_Tensor_out", "pow_.Tensor", "pow.Tensor_Scalar", "pow.Tensor_Scalar_out",
-        "pow_.Scalar", "pow.Scalar", "pow.Scalar_out", "to", "copy_", "fill_"}) {
+        "pow_.Scalar", "pow.Scalar", "pow.Scalar_out", "to", "copy_", "fill_", "contiguous", "clone", "empty_like"}) {
     library.impl_boxed(concat("core::", op), named, unify_names);
   }
   for (const Forms forms :

@@ -1,0 +1,70 @@
+#include "call/abi1_kernels.h"
+
+#include <algorithm>
+
+#include "schema/schema_internal.h"
+
+namespace keyway::detail {
+namespace {
+
+constexpr std::string_view kAdvice =
+    "was built against Keyway 0.1.0, which has no 8-bit or 4-bit floats.\nRebuild it, or convert to another dtype.";
+
+bool has_storage_dtype(const IValue& value) {
+  using Kind = IValue::Kind;
+  const auto is_flagged = [](const Tensor& tensor) { return tensor.defined() && is_storage_dtype(tensor.dtype()); };
+  switch (value.kind()) {
+    case Kind::Tensor: return is_flagged(Boxes::tensor(value));
+    case Kind::DType: return is_storage_dtype(value.to<DType>());
+    case Kind::TensorOptions: return is_storage_dtype(value.to<TensorOptions>().dtype());
+    case Kind::List:
+    case Kind::Tuple:
+    case Kind::Dict:
+      if (Boxes::item_kind(value) == Kind::Tensor) return std::ranges::any_of(Boxes::items<Tensor>(value), is_flagged);
+      return Boxes::item_kind(value) == Kind::None && holds_storage_dtype(Boxes::items<IValue>(value));
+    default: return false;
+  }
+}
+
+bool can_be_dtype(const Type& type) {
+  return type.kind == Type::Kind::DType || type.kind == Type::Kind::TensorOptions || type.kind == Type::Kind::Any ||
+         std::ranges::any_of(type.items, can_be_dtype);
+}
+
+void run_guarded(void* context, const OperatorHandle& op, TensorTypeSet below, const IValue* args, IValue* results) {
+  const auto& record = *static_cast<const KernelRecord*>(context);
+  for (size_t i = 0; i < op.argument_count(); ++i) {
+    if (!has_storage_dtype(args[i])) continue;
+    throw Refusal(op, ErrorCode::TypeMismatch,
+                  concat(op.name(), ": argument '", op.schema().arguments[i].name, "' is ",
+                         to_string(args[i]).substr(0, 200), ", but the kernel at ", record.origin, " ", kAdvice));
+  }
+  record.unguarded.boxed(record.unguarded.context, op, below, args, results);
+}
+
+}  // namespace
+
+bool holds_storage_dtype(Args values) { return std::ranges::any_of(values, has_storage_dtype); }
+
+void guard_abi1_kernel(KernelRecord& record) noexcept {
+  record.unguarded = record.functions;
+  record.functions.boxed = run_guarded;
+  record.functions.context = &record;
+  if (record.unguarded.destroy == nullptr) return;
+  record.functions.destroy = [](void* context) {
+    const KernelFunctions& own = static_cast<const KernelRecord*>(context)->unguarded;
+    own.destroy(own.context);
+  };
+}
+
+bool takes_dtype_values(const SignatureInfo& signature) {
+  return std::ranges::any_of(signature.arguments, [](SchemaTypeName name) { return can_be_dtype(parse_type(name())); });
+}
+
+void check_results_for_abi1(const Entry& entry, Args results) {
+  if (!holds_storage_dtype(results)) return;
+  fail(ErrorCode::TypeMismatch, entry.name, " returned ", to_string(tuple(results)).substr(0, 200),
+       ", but the kernel that passed the call on ", kAdvice);
+}
+
+}  // namespace keyway::detail

@@ -1,0 +1,31 @@
+// Where plugins come from. shared_object.cpp maps files; in a static build, linked_plugins.cpp takes its place.
+#pragma once
+
+#include <keyway/c_api.h>
+#include <keyway/plugin.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace keyway::detail {
+
+// Of a plugin in C++ or one in C.
+struct FoundPlugin {
+  const void* identity;  // the same each time for one plugin
+  const char* name;
+  uint32_t abi_version;
+  std::function<void(Library&)> entry_point;
+};
+
+// These check what a plugin's one function has returned.
+FoundPlugin read_plugin(const PluginInfo& info);
+FoundPlugin read_plugin(const KwPlugin& info);
+
+// The plugin that load_plugin(path) means. Its code stays in the process for good. One thread at a time.
+FoundPlugin find_plugin(const std::string& path);
+
+// What load_default_plugins() gives to load_plugin, in order.
+std::vector<std::string> default_plugin_paths();
+
+}  // namespace keyway::detail

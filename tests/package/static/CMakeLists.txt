@@ -1,0 +1,13 @@
+# One program with a static Keyway, its CPU backend and four plugins, of which one is in C.
+cmake_minimum_required(VERSION 3.25)
+project(engine LANGUAGES C CXX)
+find_package(keyway REQUIRED)
+
+set(examples ${CMAKE_CURRENT_SOURCE_DIR}/../../../examples)
+keyway_add_plugin(demo ${examples}/quickstart/demo.cpp)
+keyway_add_plugin(llm ${examples}/llm_ops/plugin.cpp ${examples}/llm_ops/quantize.cpp ${examples}/llm_ops/rms_norm.cpp)
+keyway_add_plugin(mychip ${examples}/new_backend/plugin.cpp)
+keyway_add_plugin(c-chip ${examples}/c_backend/cchip.c)
+
+add_executable(engine main.cpp)
+target_link_libraries(engine PRIVATE keyway::keyway keyway::cpu demo llm mychip c-chip)
