@@ -143,7 +143,8 @@ TEST_CASE("arithmetic refuses a storage dtype and says to convert it") {
       KEYWAY_REFUSES(kw::pow(2, x), TypeMismatch, "pow", name, "convert");
       KEYWAY_REFUSES(kw::add(wide, x), TypeMismatch, "add", name, "convert");
       KEYWAY_REFUSES(kw::call("core::mul_", {x, 2}), TypeMismatch, "mul", name, "convert");
-      KEYWAY_REFUSES(kw::square_out(wide, x), TypeMismatch, "square", name, "convert");
+      KEYWAY_REFUSES(kw::square_out(wide, x), TypeMismatch, name, "convert");  // which may be a composite of pow
+      KEYWAY_REFUSES(kw::pow_out(wide, 3, x), TypeMismatch, "pow", name, "convert");
       KEYWAY_REFUSES(kw::sum_to_size(x, {}), TypeMismatch, "sum_to_size", name, "convert");
       KEYWAY_REFUSES(kw::to_sparse(x), TypeMismatch, "to_sparse", name, "convert");
       KEYWAY_REFUSES(kw::requires_grad(x), TypeMismatch, name);

@@ -142,15 +142,20 @@ TEST_CASE("an error from a helper names its operator once on every path") {
   }
 }
 
+namespace {
+
+kw::TensorSpec picky_meta(const Tensor& self, int64_t which) {
+  if (which == 0) kw::fail(kw::ErrorCode::ShapeMismatch, "too wide");
+  if (which == 1) kw::fail(kw::ErrorCode::ShapeMismatch, "picky: too wide");
+  if (which == 2) self.raw_data();
+  throw OwnError(kw::ErrorCode::Io, "mine");
+}
+
+}  // namespace
+
 TEST_CASE("an error from a meta function names its operator and keeps its class") {
-  static constexpr auto kMeta = +[](const Tensor& self, int64_t which) -> kw::TensorSpec {
-    if (which == 0) kw::fail(kw::ErrorCode::ShapeMismatch, "too wide");
-    if (which == 1) kw::fail(kw::ErrorCode::ShapeMismatch, "picky: too wide");
-    if (which == 2) self.raw_data();
-    throw OwnError(kw::ErrorCode::Io, "mine");
-  };
   kw::Library lib("test");
-  kw::def_structured<kMeta>(lib, "g::picky(Tensor self, int which) -> Tensor");
+  kw::def_structured<picky_meta>(lib, "g::picky(Tensor self, int which) -> Tensor");
   const Tensor x = on("meta");
   KEYWAY_REFUSES(kw::call("g::picky", {x, 0}), ShapeMismatch, "g::picky: too wide");
   KEYWAY_REFUSES(kw::call("g::picky", {x, 0}, {{"out", x}}), ShapeMismatch, "g::picky.out: too wide");

@@ -30,8 +30,11 @@ void define(kw::Library& lib, const char* results = "(Tensor, Tensor)") {
 }
 
 void split_into(const Tensor& x, const Tensor& scaled, const Tensor& total) {
-  CHECK(kw::call("s::split", {x}, {{"out0", scaled}, {"out1", total}}) == std::vector<IValue>{scaled, total});
+  const std::vector<IValue> results = kw::call("s::split", {x}, {{"out0", scaled}, {"out1", total}});
+  CHECK(results == std::vector<IValue>{scaled, total});
 }
+
+kw::TensorSpec same_meta(const Tensor& self) { return kw::TensorSpec({1}, self.dtype(), self.device()); }
 
 }  // namespace
 
@@ -89,10 +92,9 @@ TEST_CASE("a bad output is refused before any is changed") {
 }
 
 TEST_CASE("a form can be left out") {
-  static constexpr auto kMeta = +[](const Tensor& self) { return kw::TensorSpec({1}, self.dtype(), self.device()); };
   kw::Library lib("test");
-  kw::def_structured<kMeta>(lib, "s::a(Tensor self) -> Tensor", kw::Forms("s::a").without_in_place());
-  kw::def_structured<kMeta>(lib, "s::b(Tensor self) -> Tensor", kw::Forms("s::b").without_out());
+  kw::def_structured<same_meta>(lib, "s::a(Tensor self) -> Tensor", kw::Forms("s::a").without_in_place());
+  kw::def_structured<same_meta>(lib, "s::b(Tensor self) -> Tensor", kw::Forms("s::b").without_out());
   std::vector<std::string> names;
   for (const kw::OperatorHandle& op : kw::list_ops()) {
     if (op.name().starts_with("s::")) names.push_back(op.name());

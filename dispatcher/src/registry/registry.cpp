@@ -137,7 +137,7 @@ void Registry::link_definition(Definition& definition, Batch& batch) {
 
 void Registry::link_kernel(const Registration& kernel, const IdTable& ids, Batch& batch) {
   const bool composite = kernel.key.index() == kComposite.index();
-  if (!composite && !ids.all.has(TensorTypeId(kernel.key.index()))) {
+  if (!composite && !(ids.all - kFlags).has(TensorTypeId(kernel.key.index()))) {
     return complain(batch, kernel.origin, "its id has not been declared.");
   }
   if (kernel.record->functions.boxed == nullptr && ids.backends.has(TensorTypeId(kernel.key.index()))) {
