@@ -1,5 +1,6 @@
 // The one place that tells the dispatcher what libkeyway has built in, and gives it a C name.
 #include <keyway/cpu_fallback.h>
+#include <keyway/streams.h>
 
 #include "dispatcher/src/c_api/c_errors.h"
 #include "dispatcher/src/registry/registry.h"
@@ -7,6 +8,8 @@
 #include "ops/src/builtin/register.h"
 
 void keyway::detail::register_builtins(Library& library) {
+  library.opaque<Stream>();
+  library.opaque<Event>();
   register_operators(library);
   register_names(library);
   register_trace(library);

@@ -18,7 +18,7 @@ file(CONFIGURE OUTPUT templates.inc CONTENT "@rows@" @ONLY)
 
 add_executable(keyway_cli arguments.cpp call.cpp listings.cpp main.cpp scaffold.cpp)
 target_include_directories(keyway_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(keyway_cli PRIVATE keyway_formats CLI11::CLI11 absl::cleanup absl::strings)
+target_link_libraries(keyway_cli PRIVATE keyway_formats CLI11::CLI11 absl::cleanup absl::str_format absl::strings)
 target_compile_definitions(keyway_cli PRIVATE KEYWAY_VERSION="${PROJECT_VERSION}")
 add_dependencies(keyway_cli keyway_backends)
 if(KEYWAY_STATIC)

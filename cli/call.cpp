@@ -2,6 +2,7 @@
 #include <keyway/explain.h>
 #include <keyway/named.h>
 #include <keyway/ops.h>
+#include <keyway/streams.h>
 #include <keyway/trace.h>
 
 #include <iostream>
@@ -31,11 +32,13 @@ void print(const IValue& result) {
 
 void call_with_layers(const CallRequest& request, const BoundCall& call, Results results) {
   const IncludeGuard with(request.layers);
-  if (!request.trace && !request.layers.has(find_type_id("Trace"))) return call.op.call_boxed(call.args, results);
-  const Trace trace;
+  std::optional<Trace> trace;
+  if (request.trace || request.layers.has(find_type_id("Trace"))) trace.emplace();
   call.op.call_boxed(call.args, results);
-  std::cerr << trace.summary();
-  if (request.trace) write_output(*request.trace, {trace.chrome_json()});
+  detail::synchronize_used_devices();  // a device may report a failure only now
+  if (!trace) return;
+  std::cerr << trace->summary();
+  if (request.trace) write_output(*request.trace, {trace->chrome_json()});
 }
 
 BoundCall bind(const CallRequest& request) {

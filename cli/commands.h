@@ -20,6 +20,7 @@ struct CallRequest {
 void run_call(const CallRequest& request);
 void run_explain(const CallRequest& request);
 void run_check(const std::string& device, const std::string& only);
+void run_devices();
 // `kind` is "op" or "backend".
 void run_new(const std::string& kind, const std::string& name);
 void run_ops(const std::string& pattern);

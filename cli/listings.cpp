@@ -1,6 +1,9 @@
-// keyway ops, keyway schema and keyway check
+// keyway ops, keyway devices, keyway schema and keyway check
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <fnmatch.h>
 #include <keyway/check.h>
+#include <keyway/device_info.h>
 #include <keyway/operator.h>
 
 #include <algorithm>
@@ -28,7 +31,42 @@ void print_table(const std::vector<Row>& rows) {
 
 std::string coverage_name(Coverage coverage) { return coverage == Coverage::Nothing ? "-" : concat(coverage); }
 
+// "all", or "all but" those that it lacks. The storage dtypes have no arithmetic, so they are left out.
+std::string dtypes_text(DTypeSet dtypes) {
+  std::vector<std::string> lacking;
+  for (size_t index = 0; index < kDTypeCount; ++index) {
+    if (const auto dtype = static_cast<DType>(index); !dtypes.has(dtype)) lacking.push_back(concat(dtype));
+  }
+  return lacking.empty() ? "all" : "all but " + absl::StrJoin(lacking, ", ");
+}
+
+Row device_row(Device device) {
+  constexpr double kGibibyte = 1U << 30U;
+  const DeviceInfo info = device_info(device);
+  return {
+      concat(device), info.name.empty() ? "-" : info.name,
+      info.memory_bytes == 0 ? "-" : absl::StrFormat("%.1f GiB", static_cast<double>(info.memory_bytes) / kGibibyte),
+      dtypes_text(device_dtypes(device))};
+}
+
 }  // namespace
+
+void run_devices() {
+  std::vector<Row> rows = {{"device", "name", "memory", "dtypes"}};
+  std::string problems;
+  for (const Device type : device_types()) {
+    if (type.is_meta()) continue;
+    try {
+      // Where there is none, asking about the first gives the reason.
+      const int count = std::max(device_count(type), 1);
+      for (int index = 0; index < count; ++index) rows.push_back(device_row(Device(type.type(), index)));
+    } catch (const Error& error) {
+      problems += concat(type, ": ", error.what(), "\n");
+    }
+  }
+  print_table(rows);
+  if (!problems.empty()) std::cout << '\n' << problems;
+}
 
 void run_ops(const std::string& pattern) {
   const auto matches = [glob = concat("*", pattern, "*")](const std::string& name) {

@@ -55,6 +55,8 @@ int run(int argc, char** argv) {
   check.add_option("DEVICE", device)->required();
   check.add_option("--only", only, "One operator, or one case")->type_name("OP[/N]");
 
+  const CLI::App& devices = *app.add_subcommand("devices", "List the devices, with their memory and dtypes");
+
   std::string kind;
   std::string project;
   CLI::App& scaffold = *app.add_subcommand("new", "Write a plugin's project in ./NAME");
@@ -83,7 +85,7 @@ int run(int argc, char** argv) {
       };
       return command->add_option_function<std::vector<std::string>>(flag, append, help)->allow_extra_args(false);
     };
-    add("--plugin", plugins, "Load a plugin, after the installed ones")->type_name("FILE");
+    add("--plugin", plugins, "Load a file, or an optional plugin such as opencl")->type_name("PLUGIN");
     add("--with", layers, "Include a layer in the call")->type_name("LAYER");
   };
   add_common(&app);
@@ -110,6 +112,7 @@ int run(int argc, char** argv) {
   if (call.parsed()) run_call(request);
   if (explain.parsed()) run_explain(request);
   if (check.parsed()) run_check(device, only);
+  if (devices.parsed()) run_devices();
   if (scaffold.parsed()) run_new(kind, project);
   if (ops.parsed()) run_ops(pattern);
   if (schema.parsed()) run_schema(file, opaque_names);

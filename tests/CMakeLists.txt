@@ -4,6 +4,9 @@ include(Catch)
 # The tests check what the library does, so they are built for a short compile.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:$<IF:$<CONFIG:Release>,-O1,-O0>>)
 
+add_library(lazy_driver STATIC support/lazy_driver.cpp)
+target_include_directories(lazy_driver PUBLIC .)
+target_link_libraries(lazy_driver PUBLIC keyway::keyway)
 add_subdirectory(plugins)
 
 add_library(test_support STATIC support/test.cpp)
@@ -44,6 +47,10 @@ keyway_add_tests(ops_tests
   ops/elementwise_test.cpp ops/kinds_test.cpp ops/loops_test.cpp ops/meta_test.cpp
   ops/several_results_test.cpp ops/shapes_test.cpp ops/structured_test.cpp ops/supporting_test.cpp)
 
+keyway_add_tests(device_tests
+  devices/c_devices_test.cpp devices/memory_test.cpp devices/streams_test.cpp devices/transfer_test.cpp)
+target_link_libraries(device_tests PRIVATE lazy_driver)
+
 # Every backend's test program has these, and says what they run on.
 add_library(kernel_tests OBJECT backends/copy_test.cpp backends/equal_test.cpp backends/float8_test.cpp
                                 backends/gradient_test.cpp backends/pow_test.cpp backends/sparse_test.cpp)
@@ -72,6 +79,14 @@ target_link_libraries(cli_tests PRIVATE keyway_formats)
 target_compile_definitions(cli_tests PRIVATE KEYWAY_COMMAND="$<TARGET_FILE:keyway_cli>"
                                              KEYWAY_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(cli_tests keyway_cli)
+
+if(TARGET keyway_opencl)
+  keyway_add_tests(opencl_tests PREFIX OpenCL. backends/opencl_test.cpp)
+  target_link_libraries(opencl_tests PRIVATE kernel_tests OpenCL::OpenCL)
+  target_compile_definitions(opencl_tests PRIVATE CL_TARGET_OPENCL_VERSION=120
+                                                  KEYWAY_COMMAND="$<TARGET_FILE:keyway_cli>")
+  add_dependencies(opencl_tests keyway_cli)
+endif()
 
 add_subdirectory(fuzz)
 add_subdirectory(release)

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "devices.h"
 #include "streams.h"
 
 namespace keyway::cuda {
@@ -114,48 +115,41 @@ void free_all(Shelf& shelf) {
 
 }  // namespace
 
-Memory allocate(size_t bytes, Device device) {
-  const Queue queue = queue_of(device);
+std::optional<Buffer> allocate(Queue queue, size_t bytes) {
   const auto size_class = static_cast<size_t>(std::bit_width((bytes - 1) / kSmallest));
-  if (Block* kept = take_kept(queue, size_class)) return {.data = kept->data, .release = release, .context = kept};
+  if (Block* kept = take_kept(queue, size_class))
+    return Buffer{.handle = kept->data, .release = release, .context = kept};
+  cudaStream_t stream = stream_of(queue);
   auto block = std::make_unique<Block>();
   block->device = queue.device;
-  block->stream = queue.stream;
+  block->stream = stream;
   block->size_class = size_class;
-  block->capture = capture_of(queue.stream);
+  block->capture = capture_of(stream);
   const BesideCaptures relaxed;
   const cudaError_t status = cudaMallocFromPoolAsync(
-      &block->data, size_class < kClasses ? kSmallest << size_class : bytes, handle_of(queue.device), queue.stream);
-  if (status == cudaErrorMemoryAllocation) return cudaGetLastError(), Memory();
+      &block->data, size_class < kClasses ? kSmallest << size_class : bytes, handle_of(queue.device), stream);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return std::nullopt;
+  }
   check(status, "allocate memory");
   void* data = block->data;
-  return {.data = data, .release = release, .context = block.release()};
+  return Buffer{.handle = data, .release = release, .context = block.release()};
 }
 
-void move_to_stream(const Storage& storage, cudaStream_t stream) {
-  if (storage.bytes() == 0) return;
-  if (storage.memory().release != release) {
-    fail(ErrorCode::InvalidArgument, "cuda::hand_over: the CUDA plugin did not allocate this tensor on ",
-         storage.device(), ". Whoever owns its memory must order its uses.");
-  }
-  Block& block = *static_cast<Block*>(storage.memory().context);
-  order_after({.device = block.device, .stream = stream}, {.device = block.device, .stream = block.stream});
-  block.stream = stream;
-}
+void move_to_stream(const Buffer& buffer, cudaStream_t stream) { static_cast<Block*>(buffer.context)->stream = stream; }
 
-void release_memory() {
-  for (int device = 0; device < kMaxDevices; ++device) {
-    Pool& pool = pools[device];
-    const std::lock_guard lock(pool.mutex);
-    if (pool.handle == nullptr) continue;
-    const OnDevice guard(device);
-    // A parked block's stream may be gone, so it is freed once all streams are idle.
-    check(cudaDeviceSynchronize(), "finish the queued work");
-    free_all(pool.parked);
-    for (Shelf& shelf : pool.kept) free_all(shelf);
-    check(cudaDeviceSynchronize(), "finish freeing memory");
-    check(cudaMemPoolTrimTo(pool.handle, 0), "trim a memory pool");
-  }
+void release_memory(int device) {
+  Pool& pool = pools[device];
+  const std::lock_guard lock(pool.mutex);
+  if (pool.handle == nullptr) return;
+  const OnDevice guard(device);
+  // A parked block's stream may be gone, so it is freed once all streams are idle.
+  check(cudaDeviceSynchronize(), "finish the queued work");
+  free_all(pool.parked);
+  for (Shelf& shelf : pool.kept) free_all(shelf);
+  check(cudaDeviceSynchronize(), "finish freeing memory");
+  check(cudaMemPoolTrimTo(pool.handle, 0), "trim a memory pool");
 }
 
 }  // namespace keyway::cuda

@@ -2,17 +2,17 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
-#include <keyway/storage.h>
+#include <keyway/device_runtime.h>
 
 namespace keyway::cuda {
 
-// As DeviceFunctions::allocate.
-Memory allocate(size_t bytes, Device device);
+// As DeviceRuntime::allocate.
+std::optional<Buffer> allocate(Queue queue, size_t bytes);
 
-// See keyway::cuda::hand_over.
-void move_to_stream(const Storage& storage, cudaStream_t stream);
+// Has a buffer from allocate() freed in the order of that stream.
+void move_to_stream(const Buffer& buffer, cudaStream_t stream);
 
-// Waits for each GPU that was used, and gives its pool's unused memory back to the driver.
-void release_memory();
+// If that GPU was used, waits for it and gives its pool's unused memory back to the driver.
+void release_memory(int device);
 
 }  // namespace keyway::cuda

@@ -16,8 +16,7 @@ struct Loops {
 // The operators of <keyway/arithmetic.h>.
 void register_arithmetic(Library& library);
 
-// `from` is on the device of `to` or is a 0-d CPU tensor. It broadcasts to `to`, and does not overlap it.
-// If their dtypes differ, both are convertible.
+// A CopyLoop.
 void convert(const Tensor& to, const Tensor& from);
 
 }  // namespace keyway::cuda

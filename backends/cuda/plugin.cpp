@@ -2,12 +2,12 @@
 #include <keyway/core_kernels.h>
 #include <keyway/cpu_fallback.h>
 #include <keyway/cuda.h>
-#include <keyway/loop_plan.h>
-#include <keyway/overlap.h>
 #include <keyway/plugin.h>
 #include <keyway/sparse.h>
+#include <keyway/streams.h>
 
 #include "allocator.h"
+#include "devices.h"
 #include "kernels.h"
 #include "streams.h"
 #include "transfer.h"
@@ -17,66 +17,64 @@ namespace {
 
 constinit std::atomic<TensorTypeId> cuda_id;
 
-bool on_gpu(const Tensor& tensor) { return tensor.device().type() == cuda_id.load(std::memory_order_relaxed); }
+Device gpu(int64_t index) { return Device(cuda_id.load(std::memory_order_relaxed), checked_index(index)); }
 
-// It reports bad arguments, moves dense data as bytes, and converts on the host.
-Tensor generic_copy(const Tensor& self, const Tensor& src) {
-  static const OperatorHandle kCopy = find_op("core::copy_");
-  IValue result[1];
-  kCopy.redispatch_composite(BorrowedArgs(self, src), result);
-  return self;
+// A cudaStream_t as one of Keyway's streams, and back. Neither needs the plugin to be loaded.
+keyway::Stream from_cuda(Device device, cudaStream_t stream) {
+  return stream == nullptr ? keyway::Stream::default_on(device) : keyway::Stream::wrap(device, stream);
+}
+cudaStream_t to_cuda(const keyway::Stream& stream) {
+  return stream.is_default() ? nullptr : static_cast<cudaStream_t>(stream.handle());
 }
 
-// A dense tensor like `like`, on the GPU of `src`, with the values of `src`.
-Tensor converted(const Tensor& src, const Tensor& like) {
-  const DeviceGuard guard(src.device());
-  Tensor staged = allocate_like(like, like.dtype(), src.device());
-  convert(staged, src);
-  return staged;
+// NOLINTNEXTLINE(bugprone-exception-escape): cuda::stream_setter has done what could throw
+cudaStream_t exchange_stream(int index, cudaStream_t stream) noexcept {
+  return to_cuda(set_current_stream(from_cuda(gpu(index), stream)));
 }
 
-// Whatever a GPU can convert or lay out, it does, so that only a copy to the host waits.
-Tensor copy_kernel(const Tensor& self, const Tensor& src) {
-  if (!on_gpu(self) || self.numel() == 0 || src.device().is_meta() || !broadcasts_to(src.sizes(), self.sizes()) ||
-      overlaps_itself(self) || is_same_view(self, src) ||
-      (self.dtype() != src.dtype() && !is_convertible(std::max(self.dtype(), src.dtype())))) {
-    return generic_copy(self, src);
-  }
-  const bool is_constant = is_host_constant(src);
-  const bool overlap = may_overlap(self, src);
-  if (!is_constant && !overlap && is_laid_out_alike(self, src)) return generic_copy(self, src);
-  if (is_constant || src.device() == self.device()) {
-    convert(self, overlap ? converted(src, self) : src);
-  } else if (!is_dense(self)) {
-    convert(self, copy_kernel(allocate_like(self, self.dtype(), self.device()), src));
-  } else {
-    generic_copy(self, on_gpu(src) ? converted(src, self) : src);
-  }
-  return self;
+// What <keyway/cuda.h> calls.
+void register_stream_operators(Library& library) {
+  library.def("cuda::current_stream(int device_index) -> int",
+              [](int64_t index) { return to_handle(to_cuda(keyway::current_stream(gpu(index)))); });
+  library.def("cuda::stream_setter(int device_index, int stream) -> int", [](int64_t index, int64_t stream) {
+    checked_stream(from_handle(stream));
+    set_current_stream(keyway::current_stream(gpu(index)));  // the first change on a thread allocates
+    return reinterpret_cast<int64_t>(exchange_stream);
+  });
+  library.def("cuda::hand_over(Tensor self, int stream) -> ()", [](const Tensor& self, int64_t stream) {
+    if (self.device().type() != cuda_id.load(std::memory_order_relaxed) && self.storage()->bytes() != 0)
+      fail(ErrorCode::InvalidArgument, "cuda::hand_over: the tensor is on ", self.device(), ", which is not a GPU.");
+    keyway::hand_over(self, from_cuda(self.device(), checked_stream(from_handle(stream))));
+  });
 }
+
+constexpr DeviceRuntime kRuntime = {
+    .allocate = [](void* /*context*/, Queue queue, size_t bytes) { return allocate(queue, bytes); },
+    .copy = [](void* /*context*/, Queue queue, Place to, Place from, size_t bytes) { copy(queue, to, from, bytes); },
+    .copies_between_devices = true,
+    .hand_over = [](void* /*context*/, const Buffer& buffer, Queue queue) { move_to_stream(buffer, stream_of(queue)); },
+    .release_unused = [](void* /*context*/, int device) { release_memory(device); },
+    .device_count = [](void* /*context*/) { return gpu_count(); },
+    .current_device = current_gpu,
+    .set_device = set_gpu,
+    .describe = [](void* /*context*/, int device) { return describe_gpu(device); },
+    .pow_ulps = 4,
+};
 
 void register_all(Library& library) {
-  const TensorTypeId id = library.backend(
-      "CUDA", {.allocate = allocate, .copy = copy, .current_device = current_device, .set_device = set_device});
+  const TensorTypeId id = library.backend("CUDA", with_streams(kRuntime));
   cuda_id = id;
   impl_core_kernels<Loops>(library, id);
+  impl_copy(library, id, convert);
   register_arithmetic(library);
-  library.impl<copy_kernel>("core::copy_", id);
   register_cpu_fallback(library, id, FallbackPolicy::WarnOnce);
   register_sparse_backend(library, "SparseCUDA", id);
 
-  library.def("cuda::device_count() -> int", [] { return int64_t{device_count()}; });
-  library.def<release_memory>("cuda::release_memory() -> ()");
-  // What <keyway/cuda.h> calls.
-  library.def("cuda::current_stream(int device_index) -> int",
-              [](int64_t index) { return to_handle(thread_stream(checked_index(index))); });
-  library.def("cuda::stream_setter(int device_index, int stream) -> int", [](int64_t index, int64_t stream) {
-    checked_index(index);
-    checked_stream(stream);
-    return reinterpret_cast<int64_t>(exchange_stream);
+  library.def("cuda::device_count() -> int", [] { return int64_t{gpu_count()}; });
+  library.def("cuda::release_memory() -> ()", [] {
+    for (int device = 0; device < kMaxDevices; ++device) release_memory(device);
   });
-  library.def("cuda::hand_over(Tensor self, int stream) -> ()",
-              [](const Tensor& self, int64_t stream) { move_to_stream(*self.storage(), checked_stream(stream)); });
+  register_stream_operators(library);
 }
 
 }  // namespace

@@ -1,65 +1,58 @@
 #include "streams.h"
 
-#include <keyway/cuda.h>
 #include <keyway/cuda_error.h>
 
+#include <cmath>
 #include <memory>
-#include <utility>
 
 namespace keyway::cuda {
 namespace {
 
-thread_local constinit cudaStream_t thread_streams[kMaxDevices] = {};
+cudaEvent_t event_of(void* event) { return static_cast<cudaEvent_t>(event); }
+
+// For what destroys something. It fails as the process ends, or on a device that reports it again at its next use.
+void ignore(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+}
+
+void* create_stream(void* /*context*/, int /*device*/) {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return stream;
+}
+
+void* record_event(void* /*context*/, Queue queue, bool timed) {
+  if (timed && capture_of(stream_of(queue)) != 0)
+    fail(ErrorCode::InvalidArgument, "A timed event cannot be captured in a CUDA graph.");
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, timed ? cudaEventDefault : cudaEventDisableTiming), "create an event");
+  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> owner(event, cudaEventDestroy);
+  check(cudaEventRecord(event, stream_of(queue)), "record an event");
+  return owner.release();
+}
+
+bool event_is_done(void* /*context*/, void* event, bool wait) {
+  const cudaError_t status = wait ? cudaEventSynchronize(event_of(event)) : cudaEventQuery(event_of(event));
+  if (status == cudaErrorNotReady) return false;
+  check(status, "finish the queued work");
+  return true;
+}
+
+int64_t elapsed_ns(void* /*context*/, void* start, void* end) {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, event_of(start), event_of(end)), "time two events");
+  return std::llround(milliseconds * 1e6);
+}
 
 }  // namespace
 
-int checked_index(int64_t index) {
-  if (index < 0 || index >= kMaxDevices)
-    fail(ErrorCode::Limit, index, " is not a GPU's index: the limit is 0 to ", kMaxDevices - 1, ".");
-  return static_cast<int>(index);
-}
-
-cudaStream_t checked_stream(int64_t handle) {
-  if (from_handle(handle) == cudaStreamPerThread) {
+cudaStream_t checked_stream(cudaStream_t stream) {
+  if (stream == cudaStreamPerThread) {
     fail(ErrorCode::InvalidArgument,
          "cudaStreamPerThread cannot be used: a tensor may be freed on another thread, where it means another stream. "
          "Create a stream.");
   }
-  return from_handle(handle);
-}
-
-int device_count() {
-  int count = 0;
-  if (cudaGetDeviceCount(&count) == cudaSuccess) return count;
-  cudaGetLastError();
-  return 0;
-}
-
-int current_device() {
-  int index = 0;
-  check(cudaGetDevice(&index), "find the current device");
-  return checked_index(index);
-}
-
-void set_device(int index) {
-  const cudaError_t status = cudaSetDevice(checked_index(index));
-  if (status == cudaErrorInvalidDevice) {
-    cudaGetLastError();
-    fail(ErrorCode::InvalidArgument, "There is no device cuda:", index, ": the number of GPUs is ", device_count(),
-         ".");
-  }
-  check(status, "select a device");
-}
-
-cudaStream_t thread_stream(int index) noexcept { return thread_streams[index]; }
-
-cudaStream_t exchange_stream(int index, cudaStream_t stream) noexcept {
-  return std::exchange(thread_streams[index], stream);
-}
-
-Queue queue_of(Device device) {
-  const int index = device.index() >= 0 ? checked_index(device.index()) : current_device();
-  return {.device = index, .stream = thread_stream(index)};
+  return stream;
 }
 
 uint64_t capture_of(cudaStream_t stream) {
@@ -73,25 +66,26 @@ uint64_t capture_of(cudaStream_t stream) {
   return capture == cudaStreamCaptureStatusActive ? id + 1 : 0;
 }
 
-void order_after(Queue waiter, Queue source) {
-  if (waiter == source) return;
-  const OnDevice recording(source.device);
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
-  // An event may be destroyed while streams still wait for it.
-  const std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> owner(event, cudaEventDestroy);
-  check(cudaEventRecord(event, source.stream), "record an event");
-  const OnDevice waiting(waiter.device);
-  check(cudaStreamWaitEvent(waiter.stream, event, cudaEventWaitDefault), "make a stream wait");
-}
-
-OnDevice::OnDevice(int index) : previous_(current_device()), changed_(previous_ != index) {
-  if (changed_) set_device(index);
-}
-
-OnDevice::~OnDevice() {
-  // A device that has failed reports it again at its next use.
-  if (changed_ && cudaSetDevice(previous_) != cudaSuccess) cudaGetLastError();
+DeviceRuntime with_streams(DeviceRuntime runtime) {
+  runtime.synchronize = [](void* /*context*/, Queue queue) {
+    check(cudaStreamSynchronize(stream_of(queue)), "finish the queued work");
+  };
+  runtime.synchronize_device = [](void* /*context*/, int /*device*/) {
+    check(cudaDeviceSynchronize(), "finish the queued work");
+  };
+  runtime.create_stream = create_stream;
+  runtime.destroy_stream = [](void* /*context*/, Queue queue) {
+    ignore(cudaStreamDestroy(static_cast<cudaStream_t>(queue.stream)));
+  };
+  runtime.default_stream = [](void* /*context*/, int /*device*/) -> void* { return nullptr; };
+  runtime.record_event = record_event;
+  runtime.wait_event = [](void* /*context*/, Queue queue, void* event) {
+    check(cudaStreamWaitEvent(stream_of(queue), event_of(event), cudaEventWaitDefault), "make a stream wait");
+  };
+  runtime.event_is_done = event_is_done;
+  runtime.destroy_event = [](void* /*context*/, void* event) { ignore(cudaEventDestroy(event_of(event))); };
+  runtime.elapsed_ns = elapsed_ns;
+  return runtime;
 }
 
 }  // namespace keyway::cuda

@@ -14,27 +14,23 @@ bool is_pageable(const void* host) {
   return attributes.type == cudaMemoryTypeUnregistered;
 }
 
-void copy_between_gpus(void* to, Queue target, const void* from, Queue source, size_t bytes) {
-  order_after(target, source);
-  check(cudaMemcpyPeerAsync(to, target.device, from, source.device, bytes, target.stream), "copy between GPUs");
-  order_after(source, target);  // which may otherwise overwrite or free what is being read
-}
-
 }  // namespace
 
-void copy(void* to, Device to_device, const void* from, Device from_device, size_t bytes) {
-  const Queue queue = queue_of(to_device.is_cpu() ? from_device : to_device);
-  if (to_device.is_cpu() || from_device.is_cpu()) {
-    if (capture_of(queue.stream) != 0) {
-      fail(ErrorCode::InvalidArgument, "A copy from ", from_device, " to ", to_device,
+void copy(Queue queue, Place to, Place from, size_t bytes) {
+  cudaStream_t stream = stream_of(queue);
+  if (to.device.is_cpu() || from.device.is_cpu()) {
+    if (capture_of(stream) != 0) {
+      fail(ErrorCode::InvalidArgument, "A copy from ", from.device, " to ", to.device,
            " cannot be captured in a CUDA graph: its host memory may be gone when the graph runs.");
     }
-  } else if (queue_of(from_device) != queue) {
-    return copy_between_gpus(to, queue, from, queue_of(from_device), bytes);
+  } else if (from.device != to.device) {
+    return check(
+        cudaMemcpyPeerAsync(to.address(), to.device.index(), from.address(), from.device.index(), bytes, stream),
+        "copy between GPUs");
   }
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue.stream), "copy memory");
-  if (to_device.is_cpu() || (from_device.is_cpu() && !is_pageable(from))) {
-    check(cudaStreamSynchronize(queue.stream), "finish the queued work");
+  check(cudaMemcpyAsync(to.address(), from.address(), bytes, cudaMemcpyDefault, stream), "copy memory");
+  if (to.device.is_cpu() || (from.device.is_cpu() && !is_pageable(from.address()))) {
+    check(cudaStreamSynchronize(stream), "finish the queued work");
   }
 }
 

@@ -1,13 +1,11 @@
 // Copies of bytes to, from and between GPUs.
 #pragma once
 
-#include <keyway/device.h>
-
-#include <cstddef>
+#include <keyway/device_runtime.h>
 
 namespace keyway::cuda {
 
-// As DeviceFunctions::copy.
-void copy(void* to, Device to_device, const void* from, Device from_device, size_t bytes);
+// As DeviceRuntime::copy.
+void copy(Queue queue, Place to, Place from, size_t bytes);
 
 }  // namespace keyway::cuda

@@ -191,3 +191,18 @@ TEST_CASE("call takes the shape operators") {
   CHECK(shell.output("keyway call clone '[7]' memory_format=contiguous_format") == "int64[1] on cpu\n[7]\n");
   CHECK(shell.output("keyway call zeros '[2]' int8") == "int8[2] on cpu\n[0, 0]\n");
 }
+
+TEST_CASE("call fails if the device does after the kernel has returned") {
+  const Shell shell;
+  shell.check_fails(R"(keyway --plugin "$PLUGINS/libfaulting.so" call faulting::fault '[1]' --device faulting:1)", 1,
+                    "has faulted");
+}
+
+TEST_CASE("devices lists each device or says why it cannot") {
+  const Shell shell;
+  const std::string out =
+      shell.output(R"(keyway --plugin "$PLUGINS/libfaulting.so" --plugin "$PLUGINS/libnpu.so" devices | tr -s ' ')");
+  CHECK(out.starts_with("device name memory dtypes\ncpu - "));
+  CHECK(contains(out, "\nfaulting:0 Lazy 0 1.0 GiB all\nfaulting:1 Lazy 1 1.0 GiB all\nnpu - - all\n"));
+  shell.check_fails("keyway --plugin absent devices", 1, "no installed plugin has that name");
+}

@@ -173,7 +173,7 @@ typedef struct KwKernel {
   int64_t rank;
 } KwKernel;
 
-/* As keyway::DeviceFunctions. */
+/* As keyway::DeviceFunctions. KwRuntime, in <keyway/c_devices.h>, has these and much more. */
 typedef struct KwBackend {
   uint32_t size;
   const char* name;
@@ -189,6 +189,11 @@ typedef struct KwBackend {
 KEYWAY_C_API KwError* keyway_define(KwLibrary* library, const char* schema, int32_t mixed_devices, const char* file,
                                     int32_t line);
 KEYWAY_C_API KwError* keyway_add_kernel(KwLibrary* library, const KwKernel* kernel, const char* file, int32_t line);
+/* The same for a kernel that runs only where `when` returns other than 0. Otherwise the next one does: that of a lower
+ * rank, the composite kernel, or the fallback. */
+KEYWAY_C_API KwError* keyway_add_conditional_kernel(KwLibrary* library, const KwKernel* kernel,
+                                                    int32_t (*when)(const KwValue* args, size_t count),
+                                                    const char* file, int32_t line);
 /* `above` and `below` are null, or arrays of layers' names that end in a null. */
 KEYWAY_C_API KwError* keyway_add_layer(KwLibrary* library, const char* name, const char* const* above,
                                        const char* const* below, int32_t* id, const char* file, int32_t line);

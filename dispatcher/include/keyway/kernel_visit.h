@@ -11,6 +11,8 @@
 #include <atomic>
 #include <utility>
 
+struct KwValue;
+
 namespace keyway::detail {
 
 // The ways to call one kernel. With a null `boxed` it is a fallthrough.
@@ -23,14 +25,22 @@ struct KernelFunctions {
   void* context = nullptr;
   void (*destroy)(void* context) = nullptr;  // only for a kernel with state
   bool abi1 = false;                         // it was built against ABI 1, so it must not be given a storage dtype
+  // What must hold besides KernelOptions::when: its device has the arguments' dtypes, and a condition in C takes them.
+  bool needs_dtypes = false;
+  int32_t (*when_in_c)(const KwValue* args, size_t count) = nullptr;
 };
 
 // Whether a tensor, dtype or TensorOptions in `values`, at any depth, has a storage dtype.
 KEYWAY_API bool holds_storage_dtype(Args values);
 
-// Asks a kernel's condition. One built against ABI 1 is not asked about a storage dtype, which its kernel will refuse.
-[[gnu::always_inline]] inline bool condition_takes(bool (*when)(Args), bool abi1, Args args) {
-  return (KEYWAY_UNLIKELY(abi1) && holds_storage_dtype(args)) || when(args);
+// For condition_takes, where the kernel has more to it than `when`.
+KEYWAY_API bool all_conditions_take(bool (*when)(Args), const KernelFunctions& kernel, Args args);
+
+// Asks a kernel's conditions. One built against ABI 1 is not asked about a storage dtype, which its kernel will refuse.
+[[gnu::always_inline]] inline bool condition_takes(bool (*when)(Args), const KernelFunctions& kernel, Args args) {
+  if (KEYWAY_UNLIKELY(kernel.abi1 || kernel.needs_dtypes || kernel.when_in_c != nullptr))
+    return all_conditions_take(when, kernel, args);
+  return when(args);
 }
 
 // What every slot of a dispatch table points at.
@@ -44,8 +54,8 @@ struct CallableKernel : DirectKernel {
   Access access = Access::Empty;
   // Whether a call that leaves must see if it was the last in a removed kernel.
   mutable std::atomic<bool> watched{false};
-  uint64_t typed_code = 0;  // of its signature, if it has a typed function
-  bool (*when)(Args args) = nullptr;
+  uint64_t typed_code = 0;            // of its signature, if it has a typed function
+  bool (*when)(Args args) = nullptr;  // null only if it has no condition of any kind
   KernelFunctions functions;
 };
 
@@ -136,7 +146,7 @@ KEYWAY_API Visit::Parts visit_next(const CallableKernel& declined, size_t key, A
 // Moves `visit`, whose kernel has a condition, on to the first kernel that takes `args`.
 [[gnu::always_inline]] inline void ask_conditions(Visit& visit, size_t key, Args args) {
   const CallableKernel& kernel = visit.kernel();
-  if (!condition_takes(kernel.when, kernel.functions.abi1, args)) visit = Visit(visit_next(kernel, key, args));
+  if (!condition_takes(kernel.when, kernel.functions, args)) visit = Visit(visit_next(kernel, key, args));
 }
 
 }  // namespace keyway::detail

@@ -13,6 +13,7 @@
 namespace keyway {
 
 class Library;
+struct DeviceRuntime;
 
 // Where a registration was written. Leave it to its default.
 struct SourceLine {
@@ -123,6 +124,12 @@ class KEYWAY_API Library {
   TensorTypeId layer(std::string_view name, const LayerOrder& order = {}, SourceLine where = SourceLine::here());
   // A dense backend, and with it a device of the same name.
   TensorTypeId backend(std::string_view name, const DeviceFunctions& functions, SourceLine where = SourceLine::here());
+  // The same from a DeviceRuntime, which must be named: `backend("chip", DeviceRuntime{...})`. Bare braces mean
+  // DeviceFunctions. It takes over the runtime's context, even if it throws.
+  template <std::same_as<DeviceRuntime> Runtime>
+  TensorTypeId backend(std::string_view name, const Runtime& runtime, SourceLine where = SourceLine::here()) {
+    return add_runtime(name, runtime, where);
+  }
   // The id of a dense backend that another library provides, whether or not that has been loaded yet.
   TensorTypeId foreign_backend(std::string_view name, bool several_devices, SourceLine where = SourceLine::here());
   // Another layout on a dense backend's device.
@@ -149,6 +156,7 @@ class KEYWAY_API Library {
   friend void detail::add_wrapper(Library& library, std::optional<std::string_view> op, KernelKey key,
                                   detail::KernelFunctions kernel, KernelOptions options, SourceLine where);
 
+  TensorTypeId add_runtime(std::string_view name, const DeviceRuntime& runtime, SourceLine where);
   // These take over the kernel's state, even if they throw.
   void define(std::string_view schema, const detail::KernelFunctions& composite, OperatorOptions options,
               SourceLine where);

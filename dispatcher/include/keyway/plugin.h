@@ -45,12 +45,13 @@ class KEYWAY_API Plugin {
 };
 
 // All or nothing: an error lists every problem and leaves the registry as it was.
-// Loading a plugin that is already loaded gives that one. In a static build, `path` is a linked plugin's CMake target.
+// Loading a plugin that is already loaded gives that one. `path` is a file, or the bare name of a plugin that was
+// installed with Keyway, such as "opencl". In a static build it is a linked plugin's CMake target.
 KEYWAY_API Plugin load_plugin(const std::string& path);
 
-// Loads the installed plugins, then the files and folders in KEYWAY_PLUGIN_PATH (separated by colons).
-// One that fails does not stop the rest: its error is returned, and later errors about missing kernels mention it.
-// In a static build it loads every linked plugin instead.
+// Loads the installed plugins that are not optional, then the files and folders in KEYWAY_PLUGIN_PATH (separated by
+// colons). One that fails does not stop the rest: its error is returned, and later errors about missing kernels mention
+// it. In a static build it loads every linked plugin instead.
 KEYWAY_API std::vector<Error> load_default_plugins();
 
 // In the order of loading.

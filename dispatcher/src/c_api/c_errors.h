@@ -4,6 +4,8 @@
 #include <keyway/c_api.h>
 #include <keyway/library.h>
 
+#include "plugin/sized_struct.h"
+
 namespace keyway::detail {
 
 // Whatever `body` throws, as an error that the caller owns.
@@ -15,6 +17,14 @@ template <class T>
 T& given(T* pointer, const char* what) {
   if (pointer == nullptr) fail(ErrorCode::InvalidArgument, "The pointer to ", what, " is null.");
   return *pointer;
+}
+// A sized struct in today's layout.
+template <class T>
+T whole(const T* loaded, const char* what) {
+  const std::optional<T> copy = read_sized(given(loaded, what));
+  if (!copy)
+    fail(ErrorCode::InvalidArgument, "The size field of ", what, " is ", loaded->size, ", not ", sizeof(T), ".");
+  return *copy;
 }
 inline std::string_view text_of(const char* text, const char* what) { return &given(text, what); }
 inline Library& library_of(KwLibrary* library) { return given(reinterpret_cast<Library*>(library), "the library"); }
@@ -33,7 +43,15 @@ inline TensorTypeId id_of(int32_t id) {
   if (static_cast<size_t>(id) >= kMaxTypeIds) fail(ErrorCode::InvalidArgument, id, " is not a type id.");
   return TensorTypeId(static_cast<size_t>(id));
 }
+inline Device device_of(KwDevice device) { return Device(id_of(device.type), device.index); }
 inline KwDevice to_c(Device device) { return {static_cast<int32_t>(device.type().index()), device.index()}; }
+// Sets `to` to what `make` returns.
+inline KwError* made(KwValue* to, FunctionRef<IValue()> make) {
+  return caught([&] {
+    IValue& target = value_of(to);
+    target = make();
+  });
+}
 inline SourceLine line_of(const char* file, int32_t line) {
   return {.file = file != nullptr ? file : "?", .line = line};
 }

@@ -6,7 +6,9 @@
 using namespace keyway;
 using detail::array_of;
 using detail::caught;
+using detail::device_of;
 using detail::given;
+using detail::made;
 using detail::to_c;
 using detail::value_of;
 using Kind = IValue::Kind;
@@ -19,8 +21,6 @@ static_assert(DType{KEYWAY_FLOAT8_E5M2FNUZ} == DType::Float8E5M2FNUZ && KEYWAY_F
 
 namespace {
 
-Device device_of(KwDevice device) { return Device(detail::id_of(device.type), device.index); }
-
 DType dtype_of(int32_t dtype) {
   if (static_cast<size_t>(dtype) >= kAllDTypeCount) fail(ErrorCode::InvalidArgument, dtype, " is not a dtype.");
   return static_cast<DType>(dtype);
@@ -32,13 +32,6 @@ Geometry geometry_of(const KwTensor& tensor) {
   return {.sizes = sizes,
           .strides = tensor.strides != nullptr ? Dims(ListRef<int64_t>(tensor.strides, sizes.size()))
                                                : contiguous_strides(sizes)};
-}
-
-KwError* made(KwValue* to, FunctionRef<IValue()> make) {
-  return caught([&] {
-    IValue& target = value_of(to);
-    target = make();
-  });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "call/arguments.h"
+#include "call/conditions.h"
 #include "registry/errors.h"
 #include "registry/registry.h"
 
@@ -15,7 +16,7 @@ namespace {
 struct Listed {
   Explanation::Kernel kernel;
   bool (*when)(Args args);
-  bool abi1;
+  detail::KernelFunctions functions;
 };
 
 // What the dispatch tables were derived from: each id's candidates in the order in which a call tries them, and last
@@ -31,7 +32,7 @@ Lists list_candidates(const detail::Entry& entry) {
            each = catalog.candidate(op, key, each.registration)) {
         const detail::Registration& found = *each.registration;
         lists[key.index()].push_back(
-            {{name, each.kind, found.rank, found.origin, ""}, found.record->when, found.record->functions.abi1});
+            {{name, each.kind, found.rank, found.origin, ""}, found.record->when, found.record->functions});
       }
     };
     for (const TensorTypeId id : detail::id_table().all) list(id, concat(id));
@@ -56,10 +57,12 @@ std::vector<Explanation::Source> sources_of(const detail::Entry& entry, Args arg
 bool try_in_turn(const std::vector<Listed>& candidates, Args args, Explanation& explanation) {
   std::string beaten;
   bool runs = false;
-  for (auto [kernel, when, abi1] : candidates) {
+  for (auto [kernel, when, functions] : candidates) {
     if (!beaten.empty()) {
       kernel.reason = beaten;
-    } else if (when != nullptr && !detail::condition_takes(when, abi1, args)) {
+    } else if (functions.needs_dtypes && !detail::device_has_dtypes(args)) {
+      kernel.reason = "its device lacks a dtype of these arguments";
+    } else if (when != nullptr && !detail::condition_takes(when, functions, args)) {
       kernel.reason = "its condition declines these arguments";
     } else {
       beaten = concat("the ", kernel.kind, " of rank ", kernel.rank, " comes first");

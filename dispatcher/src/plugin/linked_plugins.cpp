@@ -16,6 +16,8 @@ constinit const LinkedPlugin* latest = nullptr;
 LinkedPlugin::LinkedPlugin(const char* name, const PluginInfo* (*in_cpp)(), const KwPlugin* (*in_c)()) noexcept
     : name(name), in_cpp(in_cpp), in_c(in_c), previous(std::exchange(latest, this)) {}
 
+std::string resolve_plugin_name(const std::string& path) { return path; }
+
 FoundPlugin find_plugin(const std::string& path) {
   for (const LinkedPlugin* plugin = latest; plugin != nullptr; plugin = plugin->previous) {
     if (plugin->name != path) continue;

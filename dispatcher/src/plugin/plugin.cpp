@@ -77,7 +77,7 @@ Plugin load_plugin(const std::string& path) {
     return error;
   };
   try {
-    Plugin plugin = load(path);
+    Plugin plugin = load(detail::resolve_plugin_name(path));
     detail::registry().note_plugin_failure(path, "");
     return plugin;
   } catch (const Error& error) {

@@ -22,7 +22,10 @@ struct FoundPlugin {
 FoundPlugin read_plugin(const PluginInfo& info);
 FoundPlugin read_plugin(const KwPlugin& info);
 
-// The plugin that load_plugin(path) means. Its code stays in the process for good. One thread at a time.
+// `path`, or if it is the bare name of an installed plugin, what find_plugin knows that by.
+std::string resolve_plugin_name(const std::string& path);
+
+// The plugin at a resolved path. Its code stays in the process for good. One thread at a time.
 FoundPlugin find_plugin(const std::string& path);
 
 // What load_default_plugins() gives to load_plugin, in order.

@@ -90,11 +90,24 @@ std::vector<fs::path> plugin_files(const fs::path& place) {
 
 }  // namespace
 
+std::string resolve_plugin_name(const std::string& path) {
+  std::error_code ignored;
+  if (path.find_first_of("/.") != std::string::npos || fs::is_regular_file(path, ignored)) return path;
+  const fs::path installed = installed_plugin_folder();
+  for (const fs::path& folder : {installed / "optional", installed}) {
+    if (const fs::path file = folder / concat("libkeyway_", path, ".so"); fs::exists(file, ignored)) return file;
+  }
+  return path;
+}
+
 FoundPlugin find_plugin(const std::string& path) {
   static auto* const kMapped = new std::map<fs::path, FileVersion>;
 
   struct stat file{};
-  if (stat(path.c_str(), &file) != 0) fail(ErrorCode::PluginMissing, std::generic_category().message(errno), ".");
+  if (stat(path.c_str(), &file) != 0) {
+    fail(ErrorCode::PluginMissing, std::generic_category().message(errno),
+         path.find_first_of("/.") == std::string::npos ? ", and no installed plugin has that name." : ".");
+  }
   if (!S_ISREG(file.st_mode)) fail(ErrorCode::PluginNotLibrary, "It is not a shared library, nor a file at all.");
   // dlopen knows libraries by name, so it gets the one name that this file has.
   const fs::path real = fs::canonical(path);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "device/runtime.h"
 #include "ids/id_table.h"
 #include "registry/entry.h"
 #include "registry/kernel_record.h"
@@ -37,7 +38,7 @@ struct Registration {
 struct IdRegistration {
   TensorTypeId id;
   IdDeclaration declaration;
-  const DeviceFunctions* functions = nullptr;
+  Ref<Runtime> runtime;  // of a dense backend that this provides
   std::string origin;
 };
 

@@ -87,6 +87,8 @@ OwnedRecord make_record(const KernelFunctions& kernel, KernelState state, std::s
            "a fallthrough cannot have a condition. Give the opposite one to a kernel of a higher rank.");
     return OwnedRecord(&no_kernel());
   }
+  if (when == nullptr && (kernel.needs_dtypes || kernel.when_in_c != nullptr))
+    when = [](Args /*args*/) { return true; };
   if (!state && when == nullptr) return OwnedRecord(shared_record(kernel, std::move(origin)));
   KernelRecord* record = take_guarded_record();
   fill(*record, kernel, std::move(origin));

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "plugin/sized_struct.h"
 #include "registry/library_state.h"
 #include "schema/schema_internal.h"
 
@@ -104,6 +105,24 @@ void LibraryState::add(SourceLine where, const Step& step) {
   }
   if (alone) commit(std::move(alone));
 }
+
+namespace {
+
+// The id is declared even if `make_runtime` fails, so that the kernels registered for it add no problems of their own.
+TensorTypeId add_dense_backend(LibraryState& library, std::string_view name, bool several_devices, SourceLine where,
+                               FunctionRef<Ref<Runtime>(TensorTypeId)> make_runtime) {
+  const TensorTypeId id = reserve(library, name);
+  library.add(where, [&](Batch& batch, const std::string& origin) {
+    batch.ids.push_back(
+        {.id = id,
+         .declaration = {.name = std::string(name), .device_type = id, .several_devices = several_devices},
+         .origin = origin});
+    batch.ids.back().runtime = make_runtime(id);
+  });
+  return id;
+}
+
+}  // namespace
 
 void LibraryState::commit(std::unique_ptr<Batch> batch) {
   const absl::Cleanup release = [&] { release_ids(); };
@@ -232,9 +251,12 @@ void Library::define(std::string_view schema, const detail::KernelFunctions& com
   });
 }
 
-void Library::add_kernel(std::string_view op, KernelKey key, const detail::KernelFunctions& kernel,
+void Library::add_kernel(std::string_view op, KernelKey key, const detail::KernelFunctions& given,
                          KernelOptions options, SourceLine where) {
-  detail::KernelState state = adopt_state(kernel);
+  detail::KernelState state = adopt_state(given);
+  detail::KernelFunctions kernel = detail::read_sized(given).value_or(detail::KernelFunctions());
+  kernel.size = sizeof kernel;
+  kernel.needs_dtypes = key.index() != kComposite.index() && state_->with_dtypes.has(TensorTypeId(key.index()));
   state_->add(where, [&](Batch& batch, const std::string& origin) {
     detail::check_operator_name(op);
     batch.kernels.push_back({.op = std::string(detail::without_default(op)),
@@ -290,22 +312,28 @@ TensorTypeId Library::layer(std::string_view name, const LayerOrder& order, Sour
 }
 
 TensorTypeId Library::backend(std::string_view name, const DeviceFunctions& functions, SourceLine where) {
-  const TensorTypeId id = detail::reserve(*state_, name);
-  state_->add(where, [&](Batch& batch, const std::string& origin) {
-    const bool several = functions.set_device != nullptr;
-    batch.ids.push_back({.id = id,
-                         .declaration = {.name = std::string(name), .device_type = id, .several_devices = several},
-                         .functions = state_->registry.keep(functions),
-                         .origin = origin});
-    if (functions.allocate == nullptr || functions.copy == nullptr) {
-      fail(ErrorCode::Registration, "the dense backend '", name, "' has no ",
-           functions.allocate == nullptr ? "allocate" : "copy", " function. It needs both allocate and copy.");
-    }
-    if (several != (functions.current_device != nullptr)) {
-      fail(ErrorCode::Registration, "the backend '", name, "' needs both current_device and set_device, or neither.");
-    }
-  });
-  return id;
+  return detail::add_dense_backend(*state_, name, functions.set_device != nullptr, where,
+                                   [&](TensorTypeId id) { return detail::Runtime::make(id, name, functions); });
+}
+
+TensorTypeId Library::add_runtime(std::string_view name, const DeviceRuntime& given, SourceLine where) {
+  const std::optional<DeviceRuntime> whole = detail::read_sized(given);
+  if (!whole) {
+    fail(ErrorCode::InvalidArgument, "The size field of the backend '", name, "' is ", given.size, ", not ",
+         sizeof given, ".");
+  }
+  const DeviceRuntime& runtime = *whole;
+  absl::Cleanup refused = [&] {
+    if (runtime.destroy != nullptr) runtime.destroy(runtime.context);
+  };
+  const TensorTypeId added =
+      detail::add_dense_backend(*state_, name, runtime.device_count != nullptr, where, [&](TensorTypeId id) {
+        Ref<detail::Runtime> made = detail::Runtime::make(id, name, runtime);
+        std::move(refused).Cancel();
+        return made;
+      });
+  if (runtime.dtypes != nullptr) state_->with_dtypes |= added;
+  return added;
 }
 
 TensorTypeId Library::foreign_backend(std::string_view name, bool several_devices, SourceLine where) {

@@ -28,6 +28,7 @@ struct LibraryState {
   Registry& registry;
   const std::string name;
   bool abi1 = false;                   // it belongs to a plugin that states ABI version 1
+  TensorTypeSet with_dtypes;           // its own backends that say which dtypes they have
   std::unique_ptr<Batch> transaction;  // while there is one, registrations gather in it
   std::vector<std::unique_ptr<Batch>> committed;
   std::vector<TensorTypeId> reserved_ids;

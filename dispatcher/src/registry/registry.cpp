@@ -75,7 +75,7 @@ void Registry::commit(Batch& batch, const std::string& library, const Namespaces
     names_.define(op.indexed, *definition.entry);
   }
   for (const IdRegistration& id : batch.ids) {
-    if (id.functions != nullptr) set_device_functions(id.id, id.functions);
+    if (id.runtime) set_runtime(id.id, id.runtime.get());
   }
   const bool new_ids = grown != nullptr;
   if (new_ids) publish_id_table(std::move(grown));
@@ -94,7 +94,7 @@ void Registry::remove(const Batch& batch) noexcept {
     if (kernel.record->when != nullptr) kernel.record->next = &start_again();
   }
   for (const IdRegistration& id : batch.ids) {
-    if (id.functions != nullptr) set_device_functions(id.id, nullptr);
+    if (id.runtime) set_runtime(id.id, nullptr);
   }
 }
 
@@ -109,7 +109,7 @@ std::unique_ptr<IdTable> Registry::link_ids(Batch& batch) {
       complain(batch, id.origin, error.what());
       continue;
     }
-    if (id.functions == nullptr) continue;
+    if (!id.runtime) continue;
     const IdRegistration*& provider = catalog_.providers[id.id.index()];
     if (id.id == kCPU || id.id == kMeta) {
       complain(batch, id.origin, "the backend '", id.declaration.name, "' is built in.");
@@ -199,17 +199,6 @@ TensorTypeId Registry::reserve(std::string_view id_name) {
 void Registry::release(TensorTypeId id) noexcept {
   const std::lock_guard lock(mutex_);
   release_id(id);
-}
-
-const DeviceFunctions* Registry::keep(const DeviceFunctions& functions) {
-  const auto fields = [](const DeviceFunctions& f) {
-    return std::tie(f.allocate, f.copy, f.current_device, f.set_device);
-  };
-  const std::lock_guard lock(mutex_);
-  for (const std::unique_ptr<DeviceFunctions>& kept : kept_functions_) {
-    if (fields(*kept) == fields(functions)) return kept.get();
-  }
-  return kept_functions_.emplace_back(std::make_unique<DeviceFunctions>(functions)).get();
 }
 
 void Registry::note_plugin_failure(const std::string& path, std::string reason) {

@@ -23,8 +23,6 @@ class Registry {
 
   TensorTypeId reserve(std::string_view id_name);
   void release(TensorTypeId id) noexcept;
-  // A copy that is never freed.
-  const DeviceFunctions* keep(const DeviceFunctions& functions);
   // For later errors to mention. An empty reason takes it back.
   void note_plugin_failure(const std::string& path, std::string reason);
 
@@ -49,7 +47,6 @@ class Registry {
   static const bool kForkSafe;
   Catalog catalog_;
   NameIndex names_;
-  std::vector<std::unique_ptr<DeviceFunctions>> kept_functions_;
 };
 
 // The first call registers the built-in operators.

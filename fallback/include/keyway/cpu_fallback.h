@@ -1,6 +1,7 @@
 // The CPU fallback, with which a backend that can only allocate and copy runs every operator that the CPU has.
 #pragma once
 
+#include <keyway/host_traffic.h>
 #include <keyway/library.h>
 
 #include <cstdint>
@@ -20,16 +21,6 @@ KEYWAY_API void register_cpu_fallback(Library& library, TensorTypeId backend,
 
 // For all operators, or for "ns::name" with all its overloads, or for "ns::name.overload". The narrowest setting wins.
 KEYWAY_API void set_fallback_policy(TensorTypeId backend, FallbackPolicy policy, std::string_view op = {});
-
-struct FallbackCount {
-  std::string op;
-  int64_t calls = 0;  // that succeeded
-  int64_t bytes_to_cpu = 0;
-  int64_t bytes_from_cpu = 0;
-};
-
-// The operator that moved the most bytes comes first: its kernel is the one to write next.
-KEYWAY_API std::vector<FallbackCount> fallback_counts(TensorTypeId backend);
 
 // Forgets the counts, the warnings given, and what set_fallback_policy was told.
 KEYWAY_API void reset_fallback(TensorTypeId backend);

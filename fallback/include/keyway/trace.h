@@ -1,6 +1,7 @@
 // The layer Trace, which records each call.
 #pragma once
 
+#include <keyway/device.h>
 #include <keyway/thread_state.h>
 
 #include <cstdint>
@@ -21,6 +22,17 @@ struct TraceEvent {
   bool threw = false;
 };
 
+// The part of a stream's time that one call took: from when the work queued before it had ended, to when its own had.
+struct DeviceSpan {
+  std::string op;
+  std::string arguments;
+  Device device;
+  const void* stream = nullptr;  // as Stream::handle()
+  int64_t depth = 0;
+  int64_t start_ns = 0;  // since the trace began
+  int64_t duration_ns = 0;
+};
+
 // Records the calls of the thread that makes it, until the end of the scope. It also records any thread that has the
 // layer included but no Trace of its own, as parallel_for's workers do. Its functions are safe beside those calls.
 class KEYWAY_API Trace {
@@ -35,6 +47,10 @@ class KEYWAY_API Trace {
   std::vector<TraceEvent> events() const;
   int64_t dropped() const;
 
+  // These three wait for the devices to do the work of those calls.
+
+  // For each of events() whose backend has timed events, unless its work failed. In the order in which they began.
+  std::vector<DeviceSpan> device_spans() const;
   // A table with a row for each operator and backend, the slowest first.
   std::string summary() const;
   // In Chrome's trace format, which Perfetto opens.

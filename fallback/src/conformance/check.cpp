@@ -4,9 +4,11 @@
 #include <keyway/call.h>
 #include <keyway/check.h>
 #include <keyway/cpu_fallback.h>
+#include <keyway/device_info.h>
 #include <keyway/overlap.h>
 #include <keyway/plugin.h>
 #include <keyway/shapes.h>
+#include <keyway/streams.h>
 
 #include <filesystem>
 #include <map>
@@ -71,6 +73,7 @@ struct Run {
     } catch (const std::exception& error) {
       refusal = error.what();
     }
+    synchronize(device);  // an error that comes only now is a failure, and no refusal
   }
 
   // The whole range that each written argument spans, so that a write between its elements shows.
@@ -129,19 +132,21 @@ class Checker {
     if (!only_.empty() && only_ != name && only_ != each.op && only_ != each.op.substr(0, each.op.find('.'))) return;
     CheckReport::Row& row = rows_.try_emplace(each.op, CheckReport::Row{.op = each.op}).first->second;
     const int64_t before = fallback_calls(device_);
+    bool fell_back = false;
     std::optional<std::string> fault;
     try {
       const Run wanted(each, Device());
       if (wanted.refusal && is_sample)
         fail(ErrorCode::InvalidArgument, "the CPU refuses the sample: ", *wanted.refusal);
       const Run got(each, device_);
+      fell_back = fallback_calls(device_) != before;
       if (got.lacks_dtype && !is_sample) return;
       fault = find_fault(each, wanted, got, device_);
       if (!fault && wanted.refusal) return;
     } catch (const Error& error) {
       fault = error.what();
     }
-    if (!fault) return void(++(fallback_calls(device_) == before ? row.native : row.fallback));
+    if (!fault) return void(++(fell_back ? row.fallback : row.native));
     ++row.failed;
     report_.failures.push_back({name, describe_arguments(each.args), *std::move(fault), command_for(device_, name)});
   }
@@ -179,7 +184,7 @@ CheckReport check_backend(Device device, std::string_view only) {
   call("core::square", {Tensor::allocate({.sizes = {0}, .strides = {1}}, DType::Float32)});
 
   Checker checker(device, only);
-  detail::for_each_builtin_case([&](const CheckCase& each) { checker.run(each, false); });
+  detail::for_each_builtin_case(pow_error_bound(device), [&](const CheckCase& each) { checker.run(each, false); });
   for (const OperatorHandle& source : list_ops()) {
     if (!source.name().starts_with("check::")) continue;
     const auto [op, ulps, samples] =

@@ -32,8 +32,8 @@ Tensor single(double value, DType dtype) { return to(tensor<double>({value}, {})
 
 class Arithmetic {
  public:
-  Arithmetic(DType dtype, FunctionRef<void(const CheckCase&)> visitor)
-      : dtype_(dtype), pow_ulps_(kind_of(dtype) == DTypeKind::Complex ? 128 : 5), visitor_(visitor) {}
+  Arithmetic(DType dtype, double pow_bound, FunctionRef<void(const CheckCase&)> visitor)
+      : dtype_(dtype), pow_bound_(pow_bound), visitor_(visitor) {}
 
   void run() const {
     for (const Form& form : {Form{{7}, {1}}, Form{{}, {}}, Form{{0, 3}, {3, 1}}, Form{{3, 4}, {1, 3}},
@@ -51,7 +51,9 @@ class Arithmetic {
  private:
   void exact(const char* op, Sample args) const { visitor_({.op = concat("core::", op), .args = std::move(args)}); }
   void power(const char* op, Sample args, bool scalars_stay = false) const {
-    visitor_({.op = concat("core::", op), .args = std::move(args), .ulps = pow_ulps_, .scalars_stay = scalars_stay});
+    // The CPU may be 1 ULP out too. A complex number's error is relative to its modulus.
+    const double ulps = kind_of(dtype_) == DTypeKind::Complex ? 128 : pow_bound_ + 1;
+    visitor_({.op = concat("core::", op), .args = std::move(args), .ulps = ulps, .scalars_stay = scalars_stay});
   }
   Tensor x(const Form& form, int64_t seed = 0) const { return make(form, dtype_, seed); }
 
@@ -121,7 +123,8 @@ class Arithmetic {
 
   void mixed(DType other) const {
     const Form form{{6}, {1}};
-    Arithmetic(std::max(dtype_, other), visitor_).power("pow.Tensor_Tensor", {x(form), make(form, other, 3)});
+    Arithmetic(std::max(dtype_, other), pow_bound_, visitor_)
+        .power("pow.Tensor_Tensor", {x(form), make(form, other, 3)});
     exact("square.out", {x(form), make(form, other)});
     exact("equal", {to(make(form, DType::Bool), dtype_), to(make(form, DType::Bool), other)});
     exact("equal", {single(16777217, dtype_), single(16777217, other)});
@@ -138,7 +141,7 @@ class Arithmetic {
     for (const char* op : {"pow_grad_base", "pow_grad_exponent"}) {
       visitor_({.op = concat("core::", op),
                 .args = {single(2, dtype_), as_strided(all(), {count, 1}, {1, 1}), all()},
-                .ulps = 12});
+                .ulps = pow_bound_ + 8});
     }
     exact("copy_", {x({{count}, {1}}), all()});
     power("pow.Tensor_Tensor", {as_strided(all(), {count, 1}, {1, 1}), all()});
@@ -152,7 +155,7 @@ class Arithmetic {
   }
 
   DType dtype_;
-  double pow_ulps_;  // a device's 4 and the CPU's 1; for complex numbers, of the modulus
+  double pow_bound_;
   FunctionRef<void(const CheckCase&)> visitor_;
 };
 
@@ -208,8 +211,8 @@ void storage_dtype_cases(DType dtype, FunctionRef<void(const CheckCase&)> visito
 
 }  // namespace
 
-void for_each_builtin_case(FunctionRef<void(const CheckCase&)> visitor) {
-  for (size_t dtype = 0; dtype < kDTypeCount; ++dtype) Arithmetic(static_cast<DType>(dtype), visitor).run();
+void for_each_builtin_case(double pow_bound, FunctionRef<void(const CheckCase&)> visitor) {
+  for (size_t dtype = 0; dtype < kDTypeCount; ++dtype) Arithmetic(static_cast<DType>(dtype), pow_bound, visitor).run();
   for (size_t index = 0; index < kAllDTypeCount; ++index) {
     const auto dtype = static_cast<DType>(index);
     moving_cases(dtype, visitor);

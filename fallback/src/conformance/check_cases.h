@@ -13,7 +13,7 @@ struct CheckCase {
   bool uninitialized = false;  // its results' values may be anything
 };
 
-// Always the same ones, in the same order. Each has tensors of its own.
-void for_each_builtin_case(FunctionRef<void(const CheckCase&)> visitor);
+// Always the same ones, in the same order. Each has tensors of its own. `pow_bound` is the device's, in ULP.
+void for_each_builtin_case(double pow_bound, FunctionRef<void(const CheckCase&)> visitor);
 
 }  // namespace keyway::detail

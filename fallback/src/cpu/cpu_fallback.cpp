@@ -1,7 +1,6 @@
 #include <keyway/cpu_fallback.h>
 #include <keyway/fork.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdio>
@@ -17,10 +16,9 @@ namespace {
 constinit std::mutex mutex;  // for every Ledger
 [[maybe_unused]] const bool kForkSafe = detail::hold_across_fork<mutex>();
 
-// One backend's policies and counts.
+// One backend's policies, and the warnings that they have given.
 struct Ledger {
   std::map<std::string, FallbackPolicy, std::less<>> policies;  // "" is all operators
-  std::map<std::string, FallbackCount> counts;
   std::set<std::string> warned;
   std::atomic<bool> has_policies{false};  // may be read with no lock
 };
@@ -48,15 +46,6 @@ void apply_policy(const OperatorHandle& op, TensorTypeId backend, FallbackPolicy
         concat("keyway: warning: ", op.name(), " has no kernel for ", backend, ", so it runs on the CPU.\n").c_str(),
         stderr);
   }
-}
-
-void record(TensorTypeId backend, const FallbackCount& call) {
-  Ledger& ledger = ledger_of(backend);
-  const std::lock_guard lock(mutex);
-  FallbackCount& count = ledger.counts.try_emplace(call.op, FallbackCount{.op = call.op}).first->second;
-  ++count.calls;
-  count.bytes_to_cpu += call.bytes_to_cpu;
-  count.bytes_from_cpu += call.bytes_from_cpu;
 }
 
 // One of the fallbacks that this thread is inside.
@@ -95,7 +84,7 @@ void register_cpu_fallback(Library& library, TensorTypeId backend, FallbackPolic
       fail(ErrorCode::NoKernel, op.name(), " has no kernel for ", backend, ", and none for the CPU to fall back to.");
     }
     apply_policy(op, backend, policy);
-    record(backend, detail::run_on_cpu(op, backend, args, results));
+    detail::count_call(backend, detail::run_on_cpu(op, backend, args, results));
   };
   library.fallback(backend, fallback, {}, where);
 }
@@ -108,24 +97,12 @@ void set_fallback_policy(TensorTypeId backend, FallbackPolicy policy, std::strin
   ledger.has_policies = true;
 }
 
-std::vector<FallbackCount> fallback_counts(TensorTypeId backend) {
-  Ledger& ledger = ledger_of(backend);
-  const std::lock_guard lock(mutex);
-  std::vector<FallbackCount> counts;
-  counts.reserve(ledger.counts.size());
-  for (const auto& [name, count] : ledger.counts) counts.push_back(count);
-  std::ranges::sort(counts, {}, [](const FallbackCount& count) {
-    return std::pair(-count.bytes_to_cpu - count.bytes_from_cpu, std::string_view(count.op));
-  });
-  return counts;
-}
-
 void reset_fallback(TensorTypeId backend) {
+  detail::reset_counts(backend);
   Ledger& ledger = ledger_of(backend);
   const std::lock_guard lock(mutex);
   ledger.policies.clear();
   ledger.has_policies = false;
-  ledger.counts.clear();
   ledger.warned.clear();
 }
 

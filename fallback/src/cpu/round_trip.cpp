@@ -24,6 +24,7 @@ bool is_view(const Type& type) {
 
 // Returns the bytes copied.
 int64_t write_back(const StandIns& on_host, const Tensor& original) {
+  const CopiesFor uncounted("");
   const Tensor written = on_host.of(original);
   if (Geometry geometry = on_host.geometry_for(original); geometry != original.geometry())
     original.impl().set_geometry(std::move(geometry));

@@ -18,7 +18,8 @@ struct Memory {
   void* context = nullptr;
 };
 
-// What a dense backend gives. Each may throw, and may be called on several threads at once.
+// The least that a dense backend can give. DeviceRuntime, in <keyway/device_runtime.h>, has these and much more.
+// Each may throw, and may be called on several threads at once.
 struct DeviceFunctions {
   // Never asked for 0 bytes. Null data means out of memory.
   Memory (*allocate)(size_t bytes, Device device) = nullptr;
@@ -32,15 +33,15 @@ struct DeviceFunctions {
 
 namespace detail {
 
-// By the index of a device type. Null while no loaded library provides them; what they point at is never freed.
-extern KEYWAY_API std::atomic<const DeviceFunctions*> functions_by_type[kMaxTypeIds];
+// By the index of a device type: what gives the calling thread's current device. Null while the type has no backend.
+extern KEYWAY_API std::atomic<int (*)()> current_device_getters[kMaxTypeIds];
 
 // Whether a DeviceGuard for that device would have nothing to do.
 inline bool is_current(Device device) {
-  const DeviceFunctions* functions = functions_by_type[device.type().index()].load(std::memory_order_acquire);
-  if (device.index() < 0 || functions == nullptr) [[unlikely]]
+  const auto get = current_device_getters[device.type().index()].load(std::memory_order_acquire);
+  if (device.index() < 0 || get == nullptr) [[unlikely]]
     return device.index() < 0;
-  return functions->current_device() == device.index();
+  return get() == device.index();
 }
 
 // Its address tells the running threads apart.
@@ -48,7 +49,7 @@ extern KEYWAY_API KEYWAY_THREAD_LOCAL uint64_t thread_token;
 
 }  // namespace detail
 
-// Copies between any two devices; between two foreign backends it goes through the CPU.
+// Copies between any two devices, in the order of their current streams. Between two backends it goes through the CPU.
 KEYWAY_API void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes);
 
 class KEYWAY_API Storage final : public Counted {
@@ -59,7 +60,7 @@ class KEYWAY_API Storage final : public Counted {
   Storage(Memory memory, int64_t bytes, Device device);
 
   void* data() const { return memory_.data; }
-  // The allocator's own `context`, where a backend may keep what it knows about the block.
+  // What wrap() was given, or what DeviceFunctions::allocate returned.
   const Memory& memory() const { return memory_; }
   int64_t bytes() const { return bytes_; }
   Device device() const { return device_; }

@@ -3,7 +3,9 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_join.h>
 #include <keyway/device.h>
+#include <keyway/device_info.h>
 
+#include <algorithm>
 #include <limits>
 #include <vector>
 
@@ -45,9 +47,7 @@ Device parse_device(std::string_view text) {
   if (!parts.index) fail(ErrorCode::InvalidArgument, "'", text, "' is not a device: write a name, or name:index.");
   if (parts.type) return Device(*parts.type, *parts.index);
   std::vector<std::string> known;
-  for (const TensorTypeId id : id_table().backends) {
-    if (is_device_type(id_table(), id)) known.push_back(to_string(Device(id)));
-  }
+  std::ranges::transform(device_types(), std::back_inserter(known), [](Device type) { return to_string(type); });
   fail(ErrorCode::NotFound, "There is no device '", parts.name, "'. The devices are: ", absl::StrJoin(known, ", "),
        ".\nLoad the plugin that provides it first.");
 }
@@ -60,18 +60,12 @@ std::optional<Device> detail::find_device(std::string_view text, const IdTable& 
   return table.device(*parts.type, *parts.index);
 }
 
-std::vector<Device> current_devices() {
-  std::vector<Device> devices;
-  for (const TensorTypeId type : detail::used_device_types() & id_table().several_devices) {
-    const DeviceFunctions* functions = detail::functions_by_type[type.index()].load(std::memory_order_acquire);
-    std::optional<Device> current;
-    try {
-      if (functions != nullptr) current = Device(type, functions->current_device());
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a device that has failed reports it again at its next use
-    }
-    if (current) devices.push_back(*current);
+std::vector<Device> device_types() {
+  std::vector<Device> types;
+  for (const TensorTypeId id : id_table().backends) {
+    if (is_device_type(id_table(), id)) types.emplace_back(id);
   }
-  return devices;
+  return types;
 }
 
 Device::Device(TensorTypeId type, int index) : type_(type) {
@@ -94,22 +88,6 @@ TensorTypeId backend_for(Device device, Layout layout) {
     if (table[id].device_type == device.type() && table[id].layout == layout) return id;
   }
   fail(ErrorCode::NotFound, "No backend holds ", layout, " tensors on ", device, ".");
-}
-
-DeviceGuard::DeviceGuard(Device device) {
-  if (device.index() < 0) return;
-  const DeviceFunctions& functions = detail::device_functions(device);
-  previous_ = functions.current_device();
-  if (previous_ == device.index()) return;
-  functions.set_device(device.index());
-  restore_ = functions.set_device;
-}
-
-DeviceGuard::~DeviceGuard() {
-  try {
-    if (restore_ != nullptr) restore_(previous_);
-  } catch (...) {  // NOLINT(bugprone-empty-catch): a device that has failed reports it again at its next use
-  }
 }
 
 std::string_view to_string(Layout layout) {

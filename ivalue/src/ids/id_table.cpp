@@ -20,8 +20,6 @@ std::array<Reservation, kMaxTypeIds>& reservations() {
   return *kAll;
 }
 
-constinit std::atomic<uint64_t> used_types{0};
-
 bool must_precede(const IdDeclaration& a, const IdDeclaration& b) {
   return (a.is_layer && !b.is_layer) || std::ranges::count(a.above, b.name) != 0 ||
          std::ranges::count(b.below, a.name) != 0;
@@ -91,7 +89,6 @@ void IdTable::declare(TensorTypeId id, const IdDeclaration& declaration) {
 }
 
 constinit std::atomic<const IdTable*> current_id_table{nullptr};
-constinit std::atomic<const DeviceFunctions*> functions_by_type[kMaxTypeIds]{};
 
 const IdTable& first_id_table() {
   static const IdTable* const kFirst = [] {
@@ -133,23 +130,5 @@ TensorTypeId reserve_id(std::string_view name) {
 }
 
 void release_id(TensorTypeId id) noexcept { --reservations()[id.index()].holders; }
-
-void set_device_functions(TensorTypeId device_type, const DeviceFunctions* functions) noexcept {
-  functions_by_type[device_type.index()].store(functions, std::memory_order_release);
-}
-
-const DeviceFunctions& device_functions(Device device) {
-  const DeviceFunctions* functions = functions_by_type[device.type().index()].load(std::memory_order_acquire);
-  if (functions == nullptr) {
-    fail(ErrorCode::Unloaded, "The device ", device,
-         " cannot be used: the library that provides it was unloaded, or was never loaded.");
-  }
-  if (!used_device_types().has(device.type())) used_types |= TensorTypeSet(device.type()).bits();
-  return *functions;
-}
-
-TensorTypeSet used_device_types() noexcept {
-  return TensorTypeSet::from_bits(used_types.load(std::memory_order_relaxed));
-}
 
 }  // namespace keyway::detail

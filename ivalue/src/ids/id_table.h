@@ -1,4 +1,4 @@
-// The process's table of ids: their names, their precedence and each device type's functions.
+// The process's table of ids: their names and their precedence.
 // Reading takes no lock. The registry makes every change, under its own lock.
 #pragma once
 
@@ -72,15 +72,7 @@ void publish_id_table(std::unique_ptr<IdTable> table) noexcept;
 TensorTypeId reserve_id(std::string_view name);
 void release_id(TensorTypeId id) noexcept;
 
-// Null says that no loaded library provides them. What is set must never be freed.
-void set_device_functions(TensorTypeId device_type, const DeviceFunctions* functions) noexcept;
-// An error while they are null.
-const DeviceFunctions& device_functions(Device device);
-
 // What Device(text) would give with that table, or nothing where it would throw.
 std::optional<Device> find_device(std::string_view text, const IdTable& table = id_table());
-
-// The device types whose functions have ever been asked for.
-TensorTypeSet used_device_types() noexcept;
 
 }  // namespace keyway::detail

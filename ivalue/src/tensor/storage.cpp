@@ -1,11 +1,11 @@
 #include <keyway/storage.h>
 
 #include <chrono>
-#include <cstring>
 #include <thread>
 
 #include "base/heavy_fence.h"
-#include "ids/id_table.h"
+#include "device/allocator.h"
+#include "device/current.h"
 #include "tensor/host_memory.h"
 
 namespace keyway {
@@ -23,9 +23,7 @@ constexpr uint64_t kTrialWrites = 64;
 Memory allocate(int64_t bytes, Device device) {
   if (bytes == 0 || device.is_meta()) return {};
   const auto size = static_cast<size_t>(bytes);
-  const DeviceGuard guard(device);
-  const Memory memory =
-      device.is_cpu() ? detail::allocate_host(size) : detail::device_functions(device).allocate(size, device);
+  const Memory memory = device.is_cpu() ? detail::allocate_host(size) : detail::allocate_on_device(size, device);
   if (memory.data == nullptr)
     fail_unnamed(ErrorCode::OutOfMemory, "Out of memory: cannot allocate ", bytes, " bytes on ", device, ".");
   return memory;
@@ -33,11 +31,6 @@ Memory allocate(int64_t bytes, Device device) {
 
 void free_memory(const Memory& memory) {
   if (memory.release != nullptr) memory.release(memory.context);
-}
-
-Device with_index(Device device) {
-  if (device.is_cpu() || device.index() >= 0 || !detail::id_table().several_devices.has(device.type())) return device;
-  return Device(device.type(), detail::device_functions(device).current_device());
 }
 
 int64_t checked_size(int64_t bytes) {
@@ -49,25 +42,8 @@ int64_t checked_size(int64_t bytes) {
 
 KEYWAY_THREAD_LOCAL uint64_t detail::thread_token = 0;
 
-void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes) {
-  if (bytes == 0 || to_device.is_meta()) return;
-  if (from_device.is_meta())
-    fail_unnamed(ErrorCode::InvalidArgument, "Cannot copy from meta to ", to_device, ": it has no values.");
-  if (to_device.is_cpu() && from_device.is_cpu()) {
-    std::memmove(to, from, bytes);
-  } else if (to_device.is_cpu() || from_device.is_cpu() || to_device.type() == from_device.type()) {
-    const Device device = to_device.is_cpu() ? from_device : to_device;
-    const DeviceGuard guard(device);
-    detail::device_functions(device).copy(to, to_device, from, from_device, bytes);
-  } else {
-    const auto host = make_ref<Storage>(static_cast<int64_t>(bytes), Device());
-    copy_bytes(host->data(), Device(), from, from_device, bytes);
-    copy_bytes(to, to_device, host->data(), Device(), bytes);
-  }
-}
-
 Storage::Storage(int64_t bytes, Device device)
-    : bytes_(checked_size(bytes)), device_(with_index(device)), state_{.growable = true} {
+    : bytes_(checked_size(bytes)), device_(detail::with_index(device)), state_{.growable = true} {
   if (device.is_cpu() &&
       static_cast<size_t>(bytes) <= (detail::chosen_cpu_allocator() == nullptr ? sizeof small_ : 0)) {
     memory_.data = small_;
@@ -77,7 +53,7 @@ Storage::Storage(int64_t bytes, Device device)
 }
 
 Storage::Storage(Memory memory, int64_t bytes, Device device)
-    : memory_(memory), bytes_(checked_size(bytes)), device_(with_index(device)), state_{.growable = false} {
+    : memory_(memory), bytes_(checked_size(bytes)), device_(detail::with_index(device)), state_{.growable = false} {
   if (memory.data == nullptr && bytes != 0 && !device.is_meta()) {
     fail_unnamed(ErrorCode::InvalidArgument, "A storage of ", bytes, " bytes cannot have null data.");
   }

@@ -82,19 +82,33 @@ bool equal_kernel(const Tensor& self, const Tensor& other) {
 //   void pow(const TensorSpec& spec, Operand base, Operand exponent, const Tensor& out);
 //   bool equal(const Tensor& first, const Tensor& second);  // one shape, with elements, in equal_types' order
 //
-// None of them is given a storage dtype.
+// None of them is given a storage dtype. Each kernel gets `options`, so a condition there sees any form's arguments.
 template <class Loops>
-void impl_core_kernels(Library& library, TensorTypeId backend, SourceLine where = SourceLine::here()) {
+void impl_core_kernels(Library& library, TensorTypeId backend, KernelOptions options,
+                       SourceLine where = SourceLine::here()) {
   using detail::kPowMeta;
   using detail::pow_loop;
   impl_structured<kPowMeta<Tensor, Tensor>, pow_loop<Loops, Tensor, Tensor>>(library, detail::tensor_pow_forms(),
-                                                                             backend, {}, where);
+                                                                             backend, options, where);
   impl_structured<kPowMeta<Tensor, Scalar>, pow_loop<Loops, Tensor, Scalar>>(library, detail::scalar_pow_forms(),
-                                                                             backend, {}, where);
-  impl_structured<kPowMeta<Scalar, Tensor>, pow_loop<Loops, Scalar, Tensor>>(library, "core::pow.Scalar", backend, {},
-                                                                             where);
-  impl_structured<meta::square, Loops::square>(library, "core::square", backend, {}, where);
-  library.impl<detail::equal_kernel<Loops>>("core::equal", backend, {}, where);
+                                                                             backend, options, where);
+  impl_structured<kPowMeta<Scalar, Tensor>, pow_loop<Loops, Scalar, Tensor>>(library, "core::pow.Scalar", backend,
+                                                                             options, where);
+  impl_structured<meta::square, Loops::square>(library, "core::square", backend, options, where);
+  library.impl<detail::equal_kernel<Loops>>("core::equal", backend, options, where);
 }
+template <class Loops>
+void impl_core_kernels(Library& library, TensorTypeId backend, SourceLine where = SourceLine::here()) {
+  impl_core_kernels<Loops>(library, backend, KernelOptions(), where);
+}
+
+// Writes `from` into `to`, converted as cast() does. `to` is on the current device, and has elements, none of which
+// overlap each other or `from`. `from` broadcasts to it, and is on that device or is a 0-d CPU tensor of any dtype.
+// If their dtypes differ, both are convertible.
+using CopyLoop = void (*)(const Tensor& to, const Tensor& from);
+
+// Registers copy_ from that loop. `to`, `fill_`, `clone` and `contiguous` then run on the device too.
+KEYWAY_API void impl_copy(Library& library, TensorTypeId backend, CopyLoop loop, KernelOptions options = {},
+                          SourceLine where = SourceLine::here());
 
 }  // namespace keyway

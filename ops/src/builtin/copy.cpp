@@ -1,14 +1,21 @@
 // copy_, to and fill_, for any backend that can allocate and copy bytes.
 #include <keyway/core_kernels.h>
+#include <keyway/host_traffic.h>
 #include <keyway/loops.h>
 #include <keyway/ops.h>
 #include <keyway/overlap.h>
 
 #include "builtin/register.h"
+#include "builtin/transfer.h"
 #include "loops/tiled_loop.h"
 
 namespace keyway::detail {
 namespace {
+
+// So few copies are always worth making, to move no byte that is not needed.
+constexpr int64_t kFewCopies = 8;
+// What one more copy is taken to cost, in the bytes that could be moved in that time.
+constexpr int64_t kBytesPerCopy = 32 << 10;
 
 // A CPU copy of the whole range that it spans, with its strides.
 Tensor snapshot(const Tensor& tensor) {
@@ -18,17 +25,47 @@ Tensor snapshot(const Tensor& tensor) {
   return host;
 }
 
-// Run by run, so that what lies between the elements of `self` is not touched.
-void upload(const Tensor& self, const Tensor& src) {
-  const Tensor staged = allocate_like(self, self.dtype(), Device());
-  copy_tiled(staged, src);
-  const LoopPlan plan({self});
-  const int64_t size = element_size(self.dtype());
-  const int64_t run = plan.strides[0][0] == size ? plan.sizes[0] : 1;
-  for (int64_t index = 0; index < plan.numel; index += run) {
-    copy_bytes(plan.data[0] + plan.offset(0, index), self.device(),
-               static_cast<std::byte*>(staged.raw_data()) + (index * size), Device(), static_cast<size_t>(run * size));
+// A CPU tensor that broadcasts to the values of `src`. Its storage is just the bytes that were moved.
+Tensor download(const Tensor& src) {
+  const Tensor once = without_repeats(src);
+  const int64_t needed = once.numel() * once.element_size();
+  if (needed >= span_of(once)) return snapshot(once);
+  Tensor host = allocate_like(once, once.dtype(), Device());
+  const Transfer transfer(host, once);
+  if (transfer.count() > kFewCopies && transfer.count() > (span_of(once) - needed) / kBytesPerCopy)
+    return snapshot(once);
+  transfer.run();
+  return host;
+}
+
+// Whether it could be done within their one device, in a few copies.
+bool copy_within_device(const Tensor& self, const Tensor& src) {
+  if (self.device() != src.device() || self.dtype() != src.dtype() || self.sizes() != src.sizes() ||
+      self.storage() == src.storage()) {
+    return false;
   }
+  const Transfer transfer(self, src);
+  if (transfer.count() > kFewCopies) return false;
+  transfer.run();
+  return true;
+}
+
+// The host converts, broadcasts and reorders. At least one of them is on a device.
+void copy_through_host(const Tensor& self, const Tensor& src) {
+  const bool downloads = !src.device().is_cpu();
+  const bool uploads = !self.device().is_cpu();
+  const Tensor host = downloads ? download(src) : src;
+  const Tensor staged = uploads ? allocate_like(self, self.dtype(), Device()) : self;
+  copy_tiled(staged, host);
+  if (uploads) Transfer(self, staged).run();
+
+  // A whole dense tensor that was asked to cross to or from the CPU has made no detour.
+  if (downloads != uploads && is_dense(uploads ? self : src) && self.numel() == src.numel()) return;
+  const int64_t down = downloads ? host.storage()->bytes() : 0;
+  const int64_t up = uploads ? staged.storage()->bytes() : 0;
+  if (self.backend() == src.backend()) return count_copy(self.backend(), down, up);
+  if (downloads) count_copy(src.backend(), down, 0);
+  if (uploads) count_copy(self.backend(), 0, up);
 }
 
 Tensor copy_kernel(const Tensor& self, const Tensor& src) {
@@ -48,12 +85,13 @@ Tensor copy_kernel(const Tensor& self, const Tensor& src) {
   if (self.numel() == 0) return self;
 
   const bool overlap = may_overlap(self, src);
-  if (!overlap && !(self.device().is_cpu() && src.device().is_cpu()) && is_laid_out_alike(self, src)) {
+  if (self.device().is_cpu() && src.device().is_cpu()) {
+    copy_tiled(self, overlap ? snapshot(src) : src);
+  } else if (!overlap && is_laid_out_alike(self, src)) {
     copy_bytes(self.raw_data(), self.device(), src.raw_data(), src.device(), static_cast<size_t>(span_of(self)));
-    return self;
+  } else if (overlap || !copy_within_device(self, src)) {
+    copy_through_host(self, src);
   }
-  const Tensor host = overlap || !src.device().is_cpu() ? snapshot(src) : src;
-  self.device().is_cpu() ? copy_tiled(self, host) : upload(self, host);
   return self;
 }
 
@@ -66,6 +104,7 @@ Tensor to_kernel(const Tensor& self, TensorOptions options) {
   const Device device = device_for(self, options);
   if (dtype == self.dtype() && device == self.device()) return self;
   Tensor result = allocate_like(self, dtype, device);
+  const CopiesFor counted("core::to");
   copy_values(result, self);
   return result;
 }
@@ -76,6 +115,7 @@ Tensor fill_kernel(const Tensor& self, const Scalar& value) {
     fail(ErrorCode::InvalidArgument, "fill_: ", value, " is not a value of ", self.dtype(), ".");
   const Tensor single = Tensor::allocate({}, self.dtype());
   find_converter(self.dtype(), value.dtype())(single.raw_data(), 0, value.data(), 0, 1);
+  const CopiesFor counted("core::fill_");
   copy_values(self, single);
   return self;
 }
@@ -87,6 +127,14 @@ Tensor contiguous_on(Device device, const Tensor& tensor, DType dtype) {
       Tensor::allocate({.sizes = tensor.sizes(), .strides = contiguous_strides(tensor.sizes())}, dtype, device);
   copy_values(copy, tensor);
   return copy;
+}
+
+Tensor without_repeats(const Tensor& tensor) {
+  Geometry geometry = tensor.geometry();
+  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
+    if (geometry.strides[dim] == 0) geometry.sizes[dim] = std::min<int64_t>(geometry.sizes[dim], 1);
+  }
+  return tensor.view(std::move(geometry));
 }
 
 Device device_for(const Tensor& self, TensorOptions options) {

@@ -16,6 +16,8 @@ void register_views(Library& library);
 
 // A row-major copy that no layer sees.
 Tensor contiguous_on(Device device, const Tensor& tensor, DType dtype);
+// A view in which each dimension of stride 0 has one element. It broadcasts to the tensor.
+Tensor without_repeats(const Tensor& tensor);
 // The device that `options` asks for. With none, or with its type but no index, that is the device of `self`.
 Device device_for(const Tensor& self, TensorOptions options);
 

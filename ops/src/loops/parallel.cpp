@@ -3,6 +3,7 @@
 #include <keyway/float_mode.h>
 #include <keyway/list_ref.h>
 #include <keyway/parallel.h>
+#include <keyway/streams.h>
 #include <keyway/thread_state.h>
 
 #include <algorithm>
@@ -17,6 +18,12 @@ void on_devices(ListRef<Device> devices, FunctionRef<void()> body) {
   if (devices.empty()) return body();
   const DeviceGuard guard(devices[0]);
   on_devices(devices.subspan(1), body);
+}
+
+void on_streams(ListRef<Stream> streams, FunctionRef<void()> body) {
+  if (streams.empty()) return body();
+  const StreamGuard guard(streams[0]);
+  on_streams(streams.subspan(1), body);
 }
 
 }  // namespace
@@ -44,13 +51,14 @@ void parallel_for(int64_t begin, int64_t end, int64_t grain, RangeFunction body)
   void* const context = detail::task_context();
   const detail::FloatMode mode;
   const std::vector<Device> devices = current_devices();
+  const std::vector<Stream> streams = detail::chosen_streams();
   executor(begin, end, grain, [&](int64_t from, int64_t to) {
     const ThreadStateGuard ids(state);
     const absl::Cleanup restore = [own = std::exchange(detail::task_context(), context)] {
       detail::task_context() = own;
     };
     const detail::FloatModeGuard floats(mode);
-    on_devices(devices, [&] { body(from, to); });
+    on_devices(devices, [&] { on_streams(streams, [&] { body(from, to); }); });
   });
 }
 

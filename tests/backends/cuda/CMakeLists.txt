@@ -6,8 +6,8 @@ target_include_directories(cuda_simulator BEFORE PUBLIC simulator)
 target_include_directories(cuda_simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 set_target_properties(cuda_simulator PROPERTIES CXX_VISIBILITY_PRESET default)
 
-keyway_add_plugin(simulated_cuda simulator/kernels.cpp ${plugin_folder}/allocator.cpp ${plugin_folder}/plugin.cpp
-                                 ${plugin_folder}/streams.cpp ${plugin_folder}/transfer.cpp)
+keyway_add_plugin(simulated_cuda simulator/kernels.cpp ${plugin_folder}/allocator.cpp ${plugin_folder}/devices.cpp
+                                 ${plugin_folder}/plugin.cpp ${plugin_folder}/streams.cpp ${plugin_folder}/transfer.cpp)
 target_include_directories(simulated_cuda BEFORE PRIVATE simulator ${plugin_folder})
 target_link_libraries(simulated_cuda PRIVATE cuda_simulator)
 set_target_properties(simulated_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)

@@ -1,7 +1,10 @@
 // The CUDA plugin's own code on the simulator: what it asks of the runtime, and in what order.
 #include <keyway/cpu_fallback.h>
 #include <keyway/cuda.h>
+#include <keyway/device_info.h>
 #include <keyway/dlpack.h>
+#include <keyway/streams.h>
+#include <keyway/trace.h>
 
 #include <keyway/cuda_elementwise.cuh>
 #include <thread>
@@ -185,4 +188,50 @@ TEST_CASE("DLPack carries a CUDA tensor's device") {
   CHECK((exported->dl_tensor.device.device_type == kDLCUDA && exported->dl_tensor.device.device_id == 1));
   CHECK(kw::square_(kw::from_dlpack(exported)).device() == x.device());
   CHECK(values_of(x) == Doubles{0, 1, 4});
+}
+
+TEST_CASE("Keyway's streams are CUDA's") {
+  load_simulated();
+  const Tensor x = on("cuda:1");
+  const kw::Stream made = kw::Stream::create("cuda:1");
+  const std::string name = kw::concat("1:", kw::cuda::to_handle(static_cast<kw::cuda::Stream>(made.handle())));
+  {
+    const kw::StreamGuard guard(made);
+    {
+      const kw::cuda::StreamGuard inner(1, kSeven);
+      CHECK(kw::current_stream("cuda:1").handle() == kSeven);
+    }
+    CHECK(kw::cuda::current_stream(1) == made.handle());
+    CHECK(steps_of([&] { kw::hand_over(x, made), kw::fill_(x, 1); }) ==
+          Log{"after 1:0 comes " + name, "launch " + name});
+  }
+  const kw::Event start = made.record(true);
+  simulator::state().busy = true;
+  CHECK(!start.is_done());
+  simulator::state().busy = false;
+  kw::fill_(x, 2);
+  CHECK(made.record(true).nanoseconds_since(start) == 1'000'000);
+  CHECK(steps_of([&] { made.synchronize(), kw::synchronize("cuda:1"); }) == Log{"sync " + name, "sync-device 1:0"});
+  CHECK(steps_of([] { kw::empty_cache("cuda:1"); }).back() == "trim 1:0");
+  CHECK((kw::device_count("cuda") == 2 && kw::device_info("cuda:1").name == "Simulated GPU"));
+  CHECK(kw::memory_stats("cuda:1").used_bytes == 8);
+}
+
+TEST_CASE("a trace records no timed event in a capture") {
+  load_simulated();
+  const Tensor x = on("cuda");
+  const kw::cuda::StreamGuard guard(0, kSeven);
+  const kw::Trace trace;
+  simulator::state().captured = kSeven;
+  kw::square_(x);
+  simulator::state().captured = nullptr;
+  kw::square_(x);
+  CHECK((trace.events().size() == 2 && trace.device_spans().size() == 1));
+}
+
+TEST_CASE("a strided tensor is gathered on the GPU before it goes to the host") {
+  load_simulated();
+  const Tensor column = kw::as_strided(kw::to(counting({6}), kw::Device("cuda")), {2}, {3}, 1);
+  CHECK(steps_of([&] { CHECK(values_of(column) == Doubles{1, 4}); }) ==
+        Log{"allocate 0:0", "launch 0:0", "copy 0:0", "sync 0:0"});
 }

@@ -1,5 +1,5 @@
-// Streams for the CUDA plugin's tensors. It needs no CUDA header or library: each function calls an operator of the
-// plugin, which must be loaded. docs/cuda.md has the rules.
+// The streams of <keyway/streams.h>, for code that holds a cudaStream_t. It needs no CUDA header or library: each
+// function calls an operator of the plugin, which must be loaded. docs/devices.md has the rules.
 #pragma once
 
 #include <keyway/operator.h>

@@ -13,8 +13,13 @@ namespace keyway {
 
 constinit std::mutex Trace::Record::mutex;
 
+int64_t detail::now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 namespace {
 
+using detail::now_ns;
 using Records = std::vector<std::shared_ptr<Trace::Record>>;
 
 [[maybe_unused]] const bool kForkSafe = detail::hold_across_fork<Trace::Record::mutex>();
@@ -23,8 +28,6 @@ Records& live() {
   static auto* const kLive = new Records;
   return *kLive;
 }
-
-int64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 Records listening_to(int64_t thread) {
   const std::lock_guard lock(Trace::Record::mutex);
@@ -56,7 +59,7 @@ void describe_items(std::string& text, size_t count, const Getter& item) {
 thread_local constinit int64_t depth = 0;
 thread_local constinit int64_t nested_ns = 0;
 
-void add(Trace::Record& record, TraceEvent event, int64_t self_ns) {
+void add(Trace::Record& record, TraceEvent event, int64_t self_ns, const std::optional<detail::Markers>& markers) {
   event.start_ns -= record.start_ns;
   const std::lock_guard lock(Trace::Record::mutex);
   Trace::Record::Total& total = record.totals[{event.op, event.backend.index()}];
@@ -64,6 +67,7 @@ void add(Trace::Record& record, TraceEvent event, int64_t self_ns) {
   total.total_ns += event.duration_ns;
   total.self_ns += self_ns;
   if (record.events.size() >= record.max_events) return void(++record.dropped);
+  if (markers) record.marked.push_back({.call = event, .self_ns = self_ns, .markers = *markers});
   record.events.push_back(std::move(event));
 }
 
@@ -73,13 +77,15 @@ void trace_call(const OperatorHandle& op, TensorTypeSet below, Args args, Result
   if (records.empty()) return op.redispatch_boxed(below, args, results);
   TraceEvent event{.op = op.name(), .backend = detail::backend_of(below), .depth = depth, .thread = thread};
   describe_items(event.arguments, args.size(), [&](size_t i) -> const IValue& { return args[i]; });
+  std::optional<detail::Markers> markers = detail::mark_before(args);
   const int64_t before = std::exchange(nested_ns, 0);
   const auto finish = [&](bool threw) {
     event.duration_ns = now_ns() - event.start_ns;
     event.threw = threw;
+    detail::mark_after(markers);
     --depth;
     const int64_t self_ns = event.duration_ns - std::exchange(nested_ns, before + event.duration_ns);
-    for (const auto& record : records) add(*record, event, self_ns);
+    for (const auto& record : records) add(*record, event, self_ns, markers);
   };
   ++depth;
   event.start_ns = now_ns();
@@ -118,7 +124,18 @@ int64_t Trace::dropped() const {
   return record_->dropped;
 }
 
-std::string Trace::summary() const { return detail::summary_of(*record_); }
+std::vector<DeviceSpan> Trace::device_spans() const {
+  detail::read_markers(*record_);
+  const std::lock_guard lock(Record::mutex);
+  std::vector<DeviceSpan> spans = record_->spans;
+  std::ranges::sort(spans, {}, [](const DeviceSpan& span) { return std::pair(span.start_ns, span.depth); });
+  return spans;
+}
+
+std::string Trace::summary() const {
+  detail::read_markers(*record_);
+  return detail::summary_of(*record_);
+}
 
 std::string Trace::chrome_json() const { return detail::chrome_json_of(*this); }
 

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -34,6 +35,7 @@ void simulator::note(const std::string& what, cudaStream_t stream) {
 // NOLINTBEGIN(readability-identifier-naming): the runtime fixes these names
 struct CUevent_st {
   std::string place;
+  int64_t steps = 0;  // in the log when it was recorded
 };
 
 cudaError_t cudaGetLastError() { return cudaSuccess; }
@@ -46,6 +48,10 @@ cudaError_t cudaSetDevice(int device) {
   if (device >= 2) return cudaErrorInvalidDevice;
   return state().device = device, cudaSuccess;
 }
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  *properties = {.name = "Simulated GPU", .totalGlobalMem = simulator::kDeviceBytes};
+  return cudaSuccess;
+}
 cudaError_t cudaDeviceSynchronize() { return done("sync-device", nullptr); }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
@@ -53,11 +59,24 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
 }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return event->place = name_of(stream), cudaSuccess;
+  *event = {.place = name_of(stream), .steps = std::ssize(state().log)};
+  return cudaSuccess;
 }
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return done("after " + event->place + " comes", stream);
 }
+cudaError_t cudaEventQuery(cudaEvent_t /*event*/) { return state().busy ? cudaErrorNotReady : cudaSuccess; }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return done("await " + event->place + " from", nullptr); }
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  *milliseconds = static_cast<float>(end->steps - start->steps);  // each step takes a millisecond
+  return cudaSuccess;
+}
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  static uintptr_t next = 100;
+  *stream = std::bit_cast<cudaStream_t>(next++);
+  return cudaSuccess;
+}
+cudaError_t cudaStreamDestroy(cudaStream_t stream) { return done("destroy", stream); }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return done("sync", stream); }
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
                                      cudaGraph_t* /*graph*/, const cudaGraphNode_t** /*nodes*/,

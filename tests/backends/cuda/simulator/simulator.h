@@ -18,6 +18,7 @@ struct State {
   cudaStream_t captured = nullptr;
   uint64_t capture_id = 0;
   cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
+  bool busy = false;  // no event is done yet
   const void* pinned = nullptr;
   cudaError_t next_launch = cudaSuccess;
 };

@@ -1,0 +1,34 @@
+// The GPUs, and the calling thread's current one, which CUDA keeps.
+#pragma once
+
+#include <keyway/device_info.h>
+
+#include <cstdint>
+
+namespace keyway::cuda {
+
+inline constexpr int kMaxDevices = 64;
+
+// `index`, or an error if no GPU can have it.
+int checked_index(int64_t index);
+
+// 0 where there is no driver.
+int gpu_count();
+int current_gpu();
+void set_gpu(int index);
+DeviceInfo describe_gpu(int index);
+
+// As DeviceGuard, but it also works once the plugin has been unloaded.
+class OnDevice {
+ public:
+  explicit OnDevice(int index);
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice();
+
+ private:
+  int previous_;
+  bool changed_;
+};
+
+}  // namespace keyway::cuda

@@ -1,0 +1,67 @@
+#include "call/conditions.h"
+
+#include <keyway/device_info.h>
+
+namespace keyway::detail {
+namespace {
+
+struct Needs {
+  void add(const Tensor& tensor) {
+    if (!tensor.defined()) return;
+    if (!tensor.device().is_cpu()) {
+      add(tensor.device());
+      dtypes.add(tensor.dtype());
+    } else if (kind_of(tensor.dtype()) == DTypeKind::Complex) {
+      dtypes.add(DType::Complex64);
+    }
+  }
+  void add(Device named) {
+    if (!named.is_cpu() && device.is_cpu()) device = named;
+  }
+  void add(Args values) {
+    using Kind = IValue::Kind;
+    for (const IValue& value : values) {
+      switch (value.kind()) {
+        case Kind::Tensor: add(Boxes::tensor(value)); break;
+        case Kind::Complex: dtypes.add(DType::Complex64); break;
+        case Kind::DType: dtypes.add(value.to<DType>()); break;
+        case Kind::Device: add(value.to<Device>()); break;
+        case Kind::TensorOptions: {
+          const auto options = value.to<TensorOptions>();
+          add(options.device());
+          if (options.has_dtype()) dtypes.add(options.dtype());
+          break;
+        }
+        case Kind::List:
+        case Kind::Tuple:
+        case Kind::Dict:
+          if (Boxes::item_kind(value) == Kind::None) add(Boxes::items<IValue>(value));
+          if (Boxes::item_kind(value) != Kind::Tensor) break;
+          for (const Tensor& tensor : Boxes::items<Tensor>(value)) add(tensor);
+          break;
+        default: break;
+      }
+    }
+  }
+
+  Device device;  // the first that is not the CPU
+  DTypeSet dtypes;
+};
+
+}  // namespace
+
+bool device_has_dtypes(Args args) {
+  Needs needs;
+  needs.add(args);
+  return device_dtypes(needs.device).has_all(needs.dtypes);
+}
+
+bool all_conditions_take(bool (*when)(Args), const KernelFunctions& kernel, Args args) {
+  if (kernel.abi1 && holds_storage_dtype(args)) return true;
+  if (kernel.needs_dtypes && !device_has_dtypes(args)) return false;
+  if (kernel.when_in_c != nullptr)
+    return kernel.when_in_c(reinterpret_cast<const KwValue*>(args.data()), args.size()) != 0;
+  return when(args);
+}
+
+}  // namespace keyway::detail

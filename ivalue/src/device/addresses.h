@@ -1,0 +1,18 @@
+// Addresses for buffers that are handles. Views add offsets to a tensor's address, and overlap is found by comparing
+// addresses, so each such buffer gets a range of its own. No memory is behind it.
+#pragma once
+
+#include <keyway/buffer.h>
+
+namespace keyway::detail {
+
+class Runtime;
+
+// The start of a new range. An error if there is no room for it.
+void* reserve_addresses(void* handle, size_t bytes);
+void free_addresses(void* start) noexcept;
+
+// As place_of. `runtime` is the device's, or null for the CPU.
+Place place_in(const Runtime* runtime, const void* address, Device device);
+
+}  // namespace keyway::detail

@@ -1,0 +1,187 @@
+#include "device/allocator.h"
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "device/addresses.h"
+#include "device/queues.h"
+
+namespace keyway::detail {
+
+struct Block {
+  Block() = default;
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() {
+    if (address != buffer.handle) free_addresses(address);
+    if (buffer.release != nullptr) buffer.release(buffer.context);
+  }
+
+  Ref<Runtime> runtime;  // null while it is cached, so that the cache does not keep its own runtime alive
+  Buffer buffer;
+  void* address = nullptr;  // what its tensors have as data
+  size_t bytes = 0;
+  size_t size_class = 0;
+  Queue queue;            // under device_mutex
+  Block* next = nullptr;  // in the cache
+};
+
+namespace {
+
+// There are eight classes of size to each doubling, after the smallest.
+constexpr unsigned kSmallestBits = 9;
+constexpr unsigned kStepBits = 3;
+constexpr size_t kClassCount = ((64 - kSmallestBits) << kStepBits) + 1;
+
+struct SizeClass {
+  size_t number;
+  size_t bytes;  // of the largest request in it
+};
+
+SizeClass size_class_of(size_t bytes) {
+  if (bytes <= size_t{1} << kSmallestBits) return {.number = 0, .bytes = size_t{1} << kSmallestBits};
+  const auto top_bit = static_cast<size_t>(std::bit_width(bytes - 1)) - 1;
+  const size_t steps = ((bytes - 1) >> (top_bit - kStepBits)) + 1;  // from 9 to 16
+  return {.number = ((top_bit - kSmallestBits) << kStepBits) + steps - (size_t{1} << kStepBits),
+          .bytes = steps << (top_bit - kStepBits)};
+}
+
+// Under device_mutex.
+void count_allocation(MemoryStats& stats, const Block& block) {
+  ++stats.allocations;
+  stats.used_bytes += static_cast<int64_t>(block.bytes);
+  stats.peak_used_bytes = std::max(stats.peak_used_bytes, stats.used_bytes);
+}
+
+Block* take_cached(Runtime& runtime, Queue queue, size_t bytes) {
+  const std::lock_guard lock(device_mutex);
+  const auto found = runtime.devices.find(queue.device);
+  if (found == runtime.devices.end() || found->second.cached.empty()) return nullptr;
+  DeviceState& state = found->second;
+  Block** link = &state.cached[size_class_of(bytes).number];
+  while (*link != nullptr && ((*link)->queue != queue || (*link)->bytes < bytes)) link = &(*link)->next;
+  if (*link == nullptr) return nullptr;
+  Block* block = std::exchange(*link, (*link)->next);
+  state.stats.cached_bytes -= static_cast<int64_t>(block->bytes);
+  ++state.stats.cache_hits;
+  count_allocation(state.stats, *block);
+  return block;
+}
+
+Block* ask_driver(Runtime& runtime, Queue queue, size_t bytes) {
+  auto block = std::make_unique<Block>();
+  const std::optional<Buffer> buffer = runtime.call(runtime.functions.allocate, queue, bytes);
+  if (!buffer) return nullptr;
+  block->buffer = *buffer;
+  block->address = buffer->handle;
+  if (runtime.functions.buffers == BufferKind::Handle) {
+    block->address = reserve_addresses(buffer->handle, bytes);
+  } else if (buffer->handle == nullptr) {
+    fail(ErrorCode::Backend, "The backend ", runtime.type, " allocated a null pointer. Return nothing for out of ",
+         "memory, or say that its buffers are handles if null is a valid one.");
+  }
+  block->bytes = bytes;
+  block->size_class = size_class_of(bytes).number;
+  block->queue = queue;
+  const std::lock_guard lock(device_mutex);
+  DeviceState& state = runtime.devices[queue.device];
+  if (runtime.functions.cache_memory) state.cached.resize(kClassCount);
+  count_allocation(state.stats, *block);
+  return block.release();
+}
+
+Block* allocate_with_cache(Runtime& runtime, Queue queue, size_t bytes) {
+  if (Block* block = take_cached(runtime, queue, bytes)) return block;
+  if (Block* block = ask_driver(runtime, queue, size_class_of(bytes).bytes)) return block;
+  {
+    const std::lock_guard lock(device_mutex);
+    ++runtime.devices[queue.device].stats.retries;
+  }
+  release_cached(runtime, queue.device);
+  return ask_driver(runtime, queue, bytes);  // not rounded up, since memory is short
+}
+
+// A user's own stream may be destroyed, and its handle given to a new one while its work still runs. So the cache keeps
+// no block for such a stream, and the default one takes it over. False if that failed.
+bool settle_on_lasting_queue(Block& block) noexcept {
+  try {
+    if (is_lasting(*block.runtime, block.queue)) return true;
+    const Queue lasting = default_queue(*block.runtime, block.queue.device);
+    order_after(*block.runtime, lasting, block.queue);
+    block.queue = lasting;
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+void release_block(void* context) noexcept {
+  std::unique_ptr<Block> block(static_cast<Block*>(context));
+  const bool cached = block->runtime->functions.cache_memory && settle_on_lasting_queue(*block);
+  Ref<Runtime> runtime;  // dropped last, with no lock held
+  const std::lock_guard lock(device_mutex);
+  DeviceState& state = block->runtime->devices.find(block->queue.device)->second;
+  state.stats.used_bytes -= static_cast<int64_t>(block->bytes);
+  if (!cached) return;
+  state.stats.cached_bytes += static_cast<int64_t>(block->bytes);
+  runtime = std::move(block->runtime);
+  Block*& first = state.cached[block->size_class];
+  block->next = first;
+  first = block.release();
+}
+
+}  // namespace
+
+Memory allocate_on_device(size_t bytes, Device device) {
+  Ref<Runtime> runtime = runtime_of(device);
+  if (const std::optional<DeviceFunctions>& own = runtime->adapted) {
+    const DeviceGuard guard(device);
+    return own->allocate(bytes, device);
+  }
+  const Queue queue = current_queue(*runtime, device);
+  Block* block = runtime->functions.cache_memory ? allocate_with_cache(*runtime, queue, bytes)
+                                                 : ask_driver(*runtime, queue, bytes);
+  if (block == nullptr) return {};
+  block->runtime = std::move(runtime);
+  return {.data = block->address, .release = release_block, .context = block};
+}
+
+void move_to_queue(const Storage& storage, Runtime& runtime, Queue queue) {
+  auto* block = static_cast<Block*>(storage.memory().context);
+  if (storage.memory().release != release_block || block->runtime.get() != &runtime) {
+    fail(ErrorCode::InvalidArgument, "hand_over: the backend did not allocate this tensor on ", storage.device(),
+         ". Whoever owns its memory must order its uses.");
+  }
+  const Queue before = [&] {
+    const std::lock_guard lock(device_mutex);
+    return block->queue;
+  }();
+  order_after(runtime, queue, before);
+  if (runtime.functions.hand_over != nullptr)
+    runtime.functions.hand_over(runtime.functions.context, block->buffer, queue);
+  const std::lock_guard lock(device_mutex);
+  block->queue = queue;
+}
+
+void release_cached(Runtime& runtime, int device) {
+  // They are taken out first: a block that is freed during the wait may have work that the wait did not cover.
+  struct Taken {
+    ~Taken() {
+      while (first != nullptr) delete std::exchange(first, first->next);
+    }
+    Block* first = nullptr;
+  } taken;
+  {
+    const std::lock_guard lock(device_mutex);
+    if (const auto found = runtime.devices.find(device); found != runtime.devices.end()) {
+      for (Block*& first : found->second.cached) {
+        while (Block* block = first) first = std::exchange(block->next, std::exchange(taken.first, block));
+      }
+      found->second.stats.cached_bytes = 0;
+    }
+  }
+  wait_for_device(runtime, device);
+}
+
+}  // namespace keyway::detail

@@ -1,0 +1,87 @@
+#include <keyway/device_info.h>
+#include <unistd.h>
+
+#include "device/allocator.h"
+#include "device/current.h"
+
+namespace keyway {
+
+using detail::queue_index;
+using detail::Runtime;
+using detail::runtime_of;
+using detail::with_index;
+
+int device_count(Device type) {
+  const Ref<Runtime> runtime = runtime_of(type);
+  if (runtime && runtime->functions.device_count != nullptr) {
+    try {
+      return runtime->count();
+    } catch (const Error&) {
+      return 0;
+    }
+  }
+  if (runtime && runtime->functions.set_device != nullptr)
+    fail(ErrorCode::NotFound, "The backend ", type.type(), " has several devices, but does not say how many.");
+  return 1;
+}
+
+DeviceInfo device_info(Device device) {
+  if (device.is_cpu()) return {.memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+  device = with_index(device);
+  const Ref<Runtime> runtime = runtime_of(device);
+  if (!runtime) return {};
+  const auto describe = runtime->functions.describe;
+  const auto nothing = +[](void* /*context*/, int /*device*/) { return DeviceInfo(); };
+  return runtime->call(describe != nullptr ? describe : nothing, queue_index(device));
+}
+
+DTypeSet device_dtypes(Device device) {
+  device = with_index(device);
+  const auto index = static_cast<size_t>(queue_index(device));
+  // Kernels' conditions come here, so a known answer takes no count and no lock.
+  if (const Runtime* loaded = detail::peek_runtime(device.type());
+      loaded != nullptr && index < loaded->known_dtypes.size()) {
+    if (const uint64_t known = loaded->known_dtypes[index].load(std::memory_order_relaxed))
+      return DTypeSet::from_bits(known);
+  }
+  const Ref<Runtime> runtime = runtime_of(device);
+  if (!runtime || runtime->functions.dtypes == nullptr) return DTypeSet::all();
+  const DTypeSet dtypes = runtime->call(runtime->functions.dtypes, queue_index(device));
+  if (index < runtime->known_dtypes.size()) runtime->known_dtypes[index] = dtypes.bits();
+  return dtypes;
+}
+
+double pow_error_bound(Device device) {
+  const Ref<Runtime> runtime = runtime_of(device);
+  return runtime ? runtime->functions.pow_ulps : 1;
+}
+
+MemoryStats memory_stats(Device device) {
+  device = with_index(device);
+  const Ref<Runtime> runtime = runtime_of(device);
+  if (!runtime) return {};
+  runtime->check_index(queue_index(device));
+  const std::lock_guard lock(detail::device_mutex);
+  const auto found = runtime->devices.find(queue_index(device));
+  return found != runtime->devices.end() ? found->second.stats : MemoryStats();
+}
+
+void reset_peak_memory(Device device) {
+  device = with_index(device);
+  const Ref<Runtime> runtime = runtime_of(device);
+  if (!runtime) return;
+  const std::lock_guard lock(detail::device_mutex);
+  if (const auto found = runtime->devices.find(queue_index(device)); found != runtime->devices.end())
+    found->second.stats.peak_used_bytes = found->second.stats.used_bytes;
+}
+
+void empty_cache(Device device) {
+  device = with_index(device);
+  const Ref<Runtime> runtime = runtime_of(device);
+  if (!runtime) return;
+  detail::release_cached(*runtime, queue_index(device));
+  if (runtime->functions.release_unused != nullptr)
+    runtime->call(runtime->functions.release_unused, queue_index(device));
+}
+
+}  // namespace keyway

@@ -1,0 +1,96 @@
+// Runtime, Keyway's record of a backend's driver, and the table of those that are loaded.
+#pragma once
+
+#include <keyway/device_runtime.h>
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <vector>
+
+namespace keyway::detail {
+
+struct Block;
+
+// Guards every DeviceState, and the other lists in this folder. No function of a backend's is called under it.
+extern constinit std::mutex device_mutex;
+
+struct DeviceState {
+  std::optional<void*> default_stream;
+  std::vector<void*> streams;       // all that Keyway has made
+  std::vector<void*> idle_streams;  // those of them that no Stream is using; it has room for all
+  std::vector<Block*> cached;       // the first of a list, for each class of size
+  MemoryStats stats;
+};
+
+// It is counted, by its registration and by each tensor, stream and event of its own, and by each call that is using
+// it. The last count ends the backend's context. The record itself is never freed, only used again for another backend,
+// so that find_runtime needs no lock.
+class Runtime {
+ public:
+  // These are errors if the functions do not go together. Otherwise the first takes over `functions.context`.
+  static Ref<Runtime> make(TensorTypeId type, std::string_view name, const DeviceRuntime& functions);
+  static Ref<Runtime> make(TensorTypeId type, std::string_view name, const DeviceFunctions& functions);
+
+  void retain() noexcept;
+  void release() noexcept;
+  // False if the last count has gone.
+  bool try_retain() noexcept;
+
+  // Calls `function(context, queue, ...)` or `function(context, device, ...)` on a device that exists and is current.
+  template <class Function, class Where, class... Arguments>
+  auto call(Function function, Where where, const Arguments&... arguments) {
+    const OnDevice guard(*this, index_of(where));
+    return function(functions.context, where, arguments...);
+  }
+  // An error if Keyway keeps the current device, and there is no such one. Another driver gives its own errors.
+  void check_index(int index);
+  // Of a backend that has `device_count`.
+  int count();
+
+  TensorTypeId type;
+  DeviceRuntime functions;
+  // What the backend gave, if `functions` are only adapters of these. Such a record is never counted or used again.
+  std::optional<DeviceFunctions> adapted;
+  std::map<int, DeviceState> devices;  // those that have been used
+  // The first few devices' dtypes, or 0 until they have been asked for. They may be read without a count.
+  std::array<std::atomic<uint64_t>, 16> known_dtypes{};
+
+ private:
+  // As DeviceGuard, but it also works once the backend has been removed.
+  class OnDevice {
+   public:
+    OnDevice(Runtime& runtime, int index);
+    OnDevice(const OnDevice&) = delete;
+    OnDevice& operator=(const OnDevice&) = delete;
+    ~OnDevice();
+
+   private:
+    void (*restore_)(int) = nullptr;
+    int previous_ = 0;
+  };
+
+  static int index_of(int device) { return device; }
+  static int index_of(Queue queue) { return queue.device; }
+  void end() noexcept;
+
+  std::atomic<uint32_t> uses_{0};
+  std::atomic<int> count_{-1};
+  Runtime* next_ = nullptr;  // in the list of ended records, or of adapted ones
+};
+
+// Null says that no loaded library provides one. The registry calls this, under its lock, and holds a count meanwhile.
+void set_runtime(TensorTypeId type, Runtime* runtime) noexcept;
+// With no count, so only its atomic fields may be read.
+const Runtime* peek_runtime(TensorTypeId type) noexcept;
+// Null if there is none, as for the CPU and Meta.
+Ref<Runtime> find_runtime(TensorTypeId type) noexcept;
+// Null for the CPU and Meta. An error for any other device that has none.
+Ref<Runtime> runtime_of(Device device);
+[[noreturn]] void fail_unloaded(Device device);
+
+// A device's index, as a Queue has it. The device must have its real index.
+inline int queue_index(Device device) { return device.index() < 0 ? 0 : device.index(); }
+
+}  // namespace keyway::detail
