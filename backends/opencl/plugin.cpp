@@ -1,0 +1,144 @@
+// The OpenCL plugin: the driver as a DeviceRuntime. A buffer is a cl_mem, a stream an in-order cl_command_queue, and an
+// event a marker on one. It uses only Keyway's public headers, so a vendor can copy it.
+#include <keyway/core_kernels.h>
+#include <keyway/cpu_fallback.h>
+#include <keyway/device_runtime.h>
+#include <keyway/plugin.h>
+#include <keyway/sparse.h>
+
+#include <array>
+
+#include "kernels.h"
+#include "platform.h"
+
+namespace keyway::opencl {
+namespace {
+
+cl_command_queue queue_of(Queue queue) { return static_cast<cl_command_queue>(queue.stream); }
+cl_mem buffer_of(Place place) { return static_cast<cl_mem>(place.handle); }
+cl_event event_of(void* event) { return static_cast<cl_event>(event); }
+
+std::optional<Buffer> allocate(void* /*context*/, Queue /*queue*/, size_t bytes) {
+  cl_int status = CL_SUCCESS;
+  cl_mem buffer = clCreateBuffer(platform().context, CL_MEM_READ_WRITE, bytes, nullptr, &status);
+  if (status == CL_INVALID_BUFFER_SIZE || status == CL_MEM_OBJECT_ALLOCATION_FAILURE) return std::nullopt;
+  check(status, "allocate memory");
+  const auto release = [](void* context) { clReleaseMemObject(static_cast<cl_mem>(context)); };
+  return Buffer{.handle = buffer, .release = release, .context = buffer};
+}
+
+void copy_pitched(void* /*context*/, Queue queue, const PitchedCopy& copy) {
+  const auto& [to, from, width, rows, planes] = copy;
+  const std::array<size_t, 3> region = {width, rows, planes};
+  const auto origin = [](const PitchedCopy::Side& side) { return std::array<size_t, 3>{side.start.offset, 0, 0}; };
+  cl_command_queue on = queue_of(queue);
+  cl_event done = nullptr;
+  cl_int status = CL_SUCCESS;
+  if (to.start.device.is_cpu()) {
+    status = clEnqueueReadBufferRect(on, buffer_of(from.start), CL_FALSE, origin(from).data(), origin(to).data(),
+                                     region.data(), from.row_pitch, from.plane_pitch, to.row_pitch, to.plane_pitch,
+                                     to.start.handle, 0, nullptr, &done);
+  } else if (from.start.device.is_cpu()) {
+    status = clEnqueueWriteBufferRect(on, buffer_of(to.start), CL_FALSE, origin(to).data(), origin(from).data(),
+                                      region.data(), to.row_pitch, to.plane_pitch, from.row_pitch, from.plane_pitch,
+                                      from.start.handle, 0, nullptr, &done);
+  } else if (rows == 1 && planes == 1) {
+    status = clEnqueueCopyBuffer(on, buffer_of(from.start), buffer_of(to.start), from.start.offset, to.start.offset,
+                                 width, 0, nullptr, &done);
+  } else {
+    status = clEnqueueCopyBufferRect(on, buffer_of(from.start), buffer_of(to.start), origin(from).data(),
+                                     origin(to).data(), region.data(), from.row_pitch, from.plane_pitch, to.row_pitch,
+                                     to.plane_pitch, 0, nullptr, &done);
+  }
+  check(status, "copy memory");
+  watch(on, done);
+  if (to.start.device.is_cpu() || from.start.device.is_cpu()) finish(on);
+}
+
+// One row.
+void copy(void* context, Queue queue, Place to, Place from, size_t bytes) {
+  copy_pitched(context, queue, {.to = {to, bytes, bytes}, .from = {from, bytes, bytes}, .width = bytes});
+}
+
+DeviceInfo describe(void* /*context*/, int device) {
+  return {.name = query_text(clGetDeviceInfo, device_id(device), CL_DEVICE_NAME),
+          .memory_bytes = query<int64_t>(clGetDeviceInfo, device_id(device), CL_DEVICE_GLOBAL_MEM_SIZE)};
+}
+
+DTypeSet dtypes(void* /*context*/, int device) {
+  using enum DType;
+  DTypeSet has = {Bool, UInt8, UInt16, UInt32, UInt64, Int8, Int16, Int32, Int64, Float32};
+  const std::string extensions = query_text(clGetDeviceInfo, device_id(device), CL_DEVICE_EXTENSIONS);
+  if (extensions.find("cl_khr_fp16") != std::string::npos) has.add(Float16);
+  if (extensions.find("cl_khr_fp64") != std::string::npos) has.add(Float64);
+  return has;
+}
+
+void* create_stream(void* /*context*/, int device) {
+  cl_int status = CL_SUCCESS;
+  cl_command_queue made =
+      clCreateCommandQueue(platform().context, device_id(device), CL_QUEUE_PROFILING_ENABLE, &status);
+  check(status, "create a queue");
+  return made;
+}
+
+void* record_event(void* /*context*/, Queue queue, bool /*timed*/) {
+  cl_event event = nullptr;
+  check(clEnqueueMarkerWithWaitList(queue_of(queue), 0, nullptr, &event), "record an event");
+  clFlush(queue_of(queue));  // or another queue could wait for it for ever
+  return event;
+}
+
+void wait_event(void* /*context*/, Queue queue, void* event) {
+  cl_event awaited = event_of(event);
+  cl_event done = nullptr;
+  check(clEnqueueBarrierWithWaitList(queue_of(queue), 1, &awaited, &done), "make a queue wait");
+  watch(queue_of(queue), done);
+}
+
+bool event_is_done(void* /*context*/, void* event, bool wait) {
+  cl_event asked = event_of(event);
+  if (wait) check(clWaitForEvents(1, &asked), "run the work before an event");
+  const auto status = query<cl_int>(clGetEventInfo, asked, CL_EVENT_COMMAND_EXECUTION_STATUS);
+  check(status, "run the work before an event");
+  return status == CL_COMPLETE;
+}
+
+int64_t elapsed_ns(void* /*context*/, void* start, void* end) {
+  return query<int64_t>(clGetEventProfilingInfo, event_of(end), CL_PROFILING_COMMAND_END) -
+         query<int64_t>(clGetEventProfilingInfo, event_of(start), CL_PROFILING_COMMAND_END);
+}
+
+constexpr DeviceRuntime kRuntime = {
+    .buffers = BufferKind::Handle,
+    .cache_memory = true,
+    .allocate = allocate,
+    .copy = copy,
+    .copy_pitched = copy_pitched,
+    .copies_between_devices = true,
+    .device_count = [](void* /*context*/) { return static_cast<int>(platform().devices.size()); },
+    .describe = describe,
+    .dtypes = dtypes,
+    .pow_ulps = 16,  // all that OpenCL promises
+    .synchronize = [](void* /*context*/, Queue queue) { finish(queue_of(queue)); },
+    .create_stream = create_stream,
+    .destroy_stream = [](void* /*context*/, Queue queue) { clReleaseCommandQueue(queue_of(queue)); },
+    .record_event = record_event,
+    .wait_event = wait_event,
+    .event_is_done = event_is_done,
+    .destroy_event = [](void* /*context*/, void* event) { clReleaseEvent(event_of(event)); },
+    .elapsed_ns = elapsed_ns,
+};
+
+void register_all(Library& library) {
+  const TensorTypeId id = library.backend("OpenCL", kRuntime);
+  impl_core_kernels<Loops>(library, id, {.when = has_few_dims});
+  impl_copy(library, id, convert, {.when = has_few_dims});
+  register_cpu_fallback(library, id);
+  register_sparse_backend(library, "SparseOpenCL", id);
+}
+
+}  // namespace
+}  // namespace keyway::opencl
+
+KEYWAY_PLUGIN(opencl, library) { keyway::opencl::register_all(library); }
