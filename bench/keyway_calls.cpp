@@ -1,4 +1,5 @@
 // Keyway's side of the cases for calls.
+#include <keyway/device_runtime.h>
 #include <keyway/keyway.h>
 #include <keyway/ops.h>
 
@@ -24,6 +25,17 @@ constexpr kw::DeviceFunctions kChip = {.allocate =
                                        .copy = [](void*, kw::Device, const void*, kw::Device, size_t) {},
                                        .current_device = [] { return current_chip; },
                                        .set_device = [](int index) { current_chip = index; }};
+
+// The same as a DeviceRuntime, whose current device Keyway keeps.
+kw::DeviceRuntime chip_runtime(bool lists_dtypes) {
+  kw::DeviceRuntime runtime{.buffers = kw::BufferKind::Handle,
+                            .cache_memory = true,
+                            .allocate = [](void*, kw::Queue, size_t) { return std::optional(kw::Buffer()); },
+                            .copy = [](void*, kw::Queue, kw::Place, kw::Place, size_t) {},
+                            .device_count = [](void*) { return 2; }};
+  if (lists_dtypes) runtime.dtypes = [](void*, int) { return kw::DTypeSet{kw::DType::Float32}; };
+  return runtime;
+}
 
 struct Side {
   using Tensor = kw::Tensor;
@@ -77,7 +89,9 @@ void define_operators(kw::Library& library) {
        {bench::kCountSchema, bench::kWriteSchema, bench::kTenSchema, bench::kMutableSchema, bench::kListSchema,
         bench::kFirstSchema, bench::kStatefulSchema, bench::kConditionalSchema, bench::kLayeredSchema})
     library.def(schema);
-  for (const kw::TensorTypeId backend : {kw::kCPU, library.backend("chip", kChip)}) {
+  for (const kw::TensorTypeId backend :
+       {kw::kCPU, library.backend("chip", kChip), library.backend("runtime", chip_runtime(false)),
+        library.backend("dtypes", chip_runtime(true))}) {
     library.impl<K::count>("bench::count", backend);
     library.impl<K::write>("bench::write", backend);
     library.impl<K::ten>("bench::ten", backend);
@@ -98,11 +112,12 @@ void define_operators(kw::Library& library) {
                                                kw::Results results) { op.redispatch_boxed(below, args, results); });
 }
 
-auto unboxed_call() {
-  return [op = Side::typed<decltype(K::count)>("bench::count"), x = kw::empty({1}), y = kw::empty({1})] {
-    return op(x, y, 1);
-  };
+auto unboxed_call_on(kw::Device device) {
+  return [op = Side::typed<decltype(K::count)>("bench::count"), x = kw::empty({1}, device),
+          y = kw::empty({1}, device)] { return op(x, y, 1); };
 }
+
+auto unboxed_call() { return unboxed_call_on(kw::Device()); }
 
 auto boxed_call() { return Side::boxed("bench::count", kw::empty({1}), kw::empty({1}), 1); }
 
@@ -143,6 +158,13 @@ void bench::add_calls() {
   add("packed", 1, packed_call);
   add("pow_by_handle", 1, [] { return Side::boxed("core::pow.Tensor_Scalar", kw::tensor<float>({3}), 2); });
   add("pow_by_name", 1, [] { return [x = kw::tensor<float>({3})] { return kw::call("core::pow", {x, 2}).size(); }; });
+
+  for (const char* device : {"runtime", "dtypes"})
+    add(kw::concat(device, "_unboxed"), 1, [=] { return unboxed_call_on(device); });
+  for (const char* device : {"chip", "runtime"}) {
+    add(kw::concat(device, "_empty"), 1,
+        [=] { return [on = kw::Device(device)] { return kw::empty({1000}, on).numel(); }; });
+  }
 
   add("pointer", 1, pointer_call);
   add("threaded_pointer", 1, pointer_call)->Threads(2);
