@@ -137,7 +137,19 @@ TEST_CASE("a runtime in C serves memory and describes its devices") {
   CHECK((said(keyway_memory_stats({in_c.id, 2}, &stats)).empty() && stats.cached_bytes == 512));
   CHECK(said(keyway_empty_cache({in_c.id, 2})).empty());
   CHECK(kw::memory_stats("inc:2").cached_bytes == 0);
-  CHECK(kw::device_dtypes("inc") == kw::DTypeSet{DType::Float32});
+  CHECK((said(keyway_reset_peak_memory({in_c.id, 2})).empty() && kw::memory_stats("inc:2").peak_used_bytes == 0));
+  uint64_t dtypes = 0;
+  CHECK((said(keyway_device_dtypes({in_c.id, 0}, &dtypes)).empty() && dtypes == 1U << KEYWAY_FLOAT32));
+
+  KwBuffer own{.release = [](void* context) { note(context, "release"); }, .context = static_cast<Driver*>(&in_c)};
+  CHECK(said(keyway_wrap_buffer(&own, 8)).empty());
+  const int64_t size = 2;
+  const KwTensor over{.data = own.handle, .device = {in_c.id, 0}, .dtype = KEYWAY_FLOAT32, .rank = 1, .sizes = &size};
+  IValue wrapped;
+  CHECK(said(keyway_make_tensor(&over, own.release, own.context, as_c(wrapped))).empty());
+  CHECK(values_of(wrapped.to<Tensor>()) == Doubles{0, 1});
+  wrapped = IValue();
+  CHECK(in_c.log.back() == "release");
   CHECK(said(keyway_device_info({in_c.id, 3}, &info)).starts_with("There is no device inc:3"));
   in_c.lib.reset();
   CHECK(in_c.log.back() == "destroy");

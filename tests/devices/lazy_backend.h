@@ -9,6 +9,14 @@
 #include "support/lazy_driver.h"
 #include "support/test.h"
 
+inline void without_events(kw::DeviceRuntime& runtime) {
+  runtime.record_event = nullptr;
+  runtime.wait_event = nullptr;
+  runtime.event_is_done = nullptr;
+  runtime.destroy_event = nullptr;
+  runtime.elapsed_ns = nullptr;
+}
+
 struct LazyBackend : LazyDriver {
   // `change` may take functions away.
   explicit LazyBackend(kw::FunctionRef<void(kw::DeviceRuntime&)> change = [](kw::DeviceRuntime&) {}) {

@@ -1,4 +1,5 @@
 // Buffers that are handles, the caching allocator, and the dtypes that a device has.
+#include <keyway/core_kernels.h>
 #include <keyway/explain.h>
 #include <keyway/overlap.h>
 #include <keyway/shapes.h>
@@ -134,13 +135,39 @@ TEST_CASE("a backend's own kernels decline the dtypes that their device lacks") 
   const Tensor single = on("lazy:0");
   const Tensor wide = kw::to(single, DType::Float64);
   CHECK(Ints{who({single}), who({single, 2.5}), who({single, true}), who({kw::to(wide, kw::Device("lazy:1"))}),
-             who({single, kw::tensor<double>({1}, {})})} == Ints{1, 1, 2, 1, 1});
+             who({single, kw::tensor<float>({1}, {})})} == Ints{1, 1, 2, 1, 1});
   CHECK(Ints{who({wide}), who({wide, true}), who({std::vector{single, wide}}), who({kw::tuple({1, kw::list({wide})})}),
-             who({single, DType::Int8}), who({single, std::complex<double>(0, 1)}),
-             who({wide.options()})} == Ints(7, 0));
+             who({single, DType::Int8}), who({single, std::complex<double>(0, 1)}), who({wide.options()}),
+             who({single, kw::tensor<double>({1}, {})})} == Ints(8, 0));
   CHECK(kw::to_string(kw::explain(kw::find_op("t::who"), {wide, true})).find("lacks a dtype") != std::string::npos);
 
   kw::Library other("other");
   other.impl("t::who", lazy.id, answer(3), {.rank = 2});
   CHECK(who({wide}) == 3);
+}
+
+TEST_CASE("a copy's loop never runs on a device that lacks one of its dtypes") {
+  const LazyBackend lazy([](kw::DeviceRuntime& runtime) {
+    runtime.dtypes = [](void*, int device) { return device == 0 ? kw::DTypeSet::all() : kw::DTypeSet{DType::Float32}; };
+  });
+  kw::impl_copy(*lazy.lib, lazy.id, [](const Tensor& /*to*/, const Tensor& /*from*/) { FAIL("The loop ran."); });
+  const Tensor x = kw::to(counting({3}), kw::Device("lazy:1"));
+  CHECK(values_of(kw::to(x, kw::TensorOptions(DType::Float64).device("lazy:0"))) == Doubles{0, 1, 2});
+}
+
+TEST_CASE("an error that comes while a tensor is dropped is kept for the next wait") {
+  LazyBackend lazy(without_events);
+  LazyDriver::Stream own;
+  const kw::Stream stream = kw::Stream::wrap("lazy", &own);
+  const kw::StreamGuard guard(stream);
+  void* first = nullptr;
+  {
+    const Tensor x = on("lazy");
+    first = buffer_of(x);
+    LazyDriver::launch("lazy", [] { kw::fail(kw::ErrorCode::Backend, "a fault"); });
+  }
+  CHECK(lazy.buffers.size() == 1);
+  KEYWAY_REFUSES(stream.synchronize(), Backend, "faulted");
+  CHECK_NOTHROW(kw::synchronize("lazy"));
+  CHECK(buffer_of(on("lazy")) != first);
 }

@@ -10,14 +10,6 @@
 
 namespace {
 
-void without_events(kw::DeviceRuntime& runtime) {
-  runtime.record_event = nullptr;
-  runtime.wait_event = nullptr;
-  runtime.event_is_done = nullptr;
-  runtime.destroy_event = nullptr;
-  runtime.elapsed_ns = nullptr;
-}
-
 void fault_later(kw::Device device) {
   LazyDriver::launch(device, [] { kw::fail(kw::ErrorCode::Backend, "a fault"); });
 }
@@ -268,4 +260,30 @@ TEST_CASE("a trace charges device time to the call that queued the work") {
   const std::string json = trace.chrome_json();
   CHECK(json.find(R"("tid":1073741824,"args":{"name":"lazy:1 stream 0"})") != std::string::npos);
   CHECK(json.find(R"("name":"t::slow","cat":"lazy:1")") != std::string::npos);
+}
+
+TEST_CASE("a trace's summary says when it has dropped device times") {
+  const LazyBackend lazy;
+  const kw::Trace trace(1);
+  for (int i = 0; i < 3; ++i) kw::empty({1}, kw::Device("lazy"));
+  CHECK(trace.summary().find("The last 2 calls have no device times") != std::string::npos);
+}
+
+TEST_CASE("a driver's own current device is right in every function that is given one") {
+  static int wrong = 0;
+  static void (*destroy)(void*, kw::Queue) = nullptr;
+  LazyBackend lazy([](kw::DeviceRuntime& runtime) {
+    runtime.current_device = hidden::kSeveralDevices.current_device;
+    runtime.set_device = hidden::kSeveralDevices.set_device;
+    runtime.hand_over = [](void*, kw::Queue queue, const kw::Buffer&) {
+      wrong += queue.device - hidden::current_index;
+    };
+    destroy = std::exchange(runtime.destroy_stream, [](void* context, kw::Queue queue) {
+      wrong += queue.device - hidden::current_index;
+      destroy(context, queue);
+    });
+  });
+  kw::hand_over(on("lazy:1"), kw::Stream::create("lazy:1"));
+  lazy.lib.reset();
+  CHECK((lazy.live_streams == 0 && wrong == 0 && hidden::current_index == 0));
 }

@@ -97,7 +97,7 @@ TEST_CASE("DLPack's read-only flag goes both ways") {
     uint64_t flags;
     DLTensor dl_tensor;
   };
-  Versioned* exported = kw::detail::export_tensor<Versioned>(counting({3}));
+  auto* exported = kw::detail::export_tensor<Versioned>(counting({3}));
   CHECK(std::exchange(exported->flags, 1) == 0);
   const Tensor fixed = kw::detail::import_tensor(exported);
   CHECK(values_of(fixed) == Doubles{0, 1, 2});

@@ -28,7 +28,7 @@ void for_each_index(const Ints& shape, kw::FunctionRef<void(const Ints&)> visito
 
 struct Model {
   // The tensor of shape `wanted` that has at each index what this one has at `source(index)`.
-  Model gather(const Ints& wanted, kw::FunctionRef<Ints(Ints)> source) const {
+  Model gather(const Ints& wanted, kw::FunctionRef<Ints(const Ints&)> source) const {
     Model made{wanted};
     for_each_index(wanted, [&](const Ints& index) {
       int64_t number = 0;

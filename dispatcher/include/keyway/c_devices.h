@@ -63,7 +63,7 @@ typedef struct KwRuntime {
   KwError* (*allocate)(void* context, KwQueue queue, size_t bytes, KwBuffer* buffer);
   KwError* (*copy)(void* context, KwQueue queue, KwPlace to, KwPlace from, size_t bytes);
   KwError* (*copy_pitched)(void* context, KwQueue queue, const KwPitchedCopy* copy);
-  KwError* (*hand_over)(void* context, const KwBuffer* buffer, KwQueue queue);
+  KwError* (*hand_over)(void* context, KwQueue queue, const KwBuffer* buffer);
   KwError* (*release_unused)(void* context, int32_t device);
 
   KwError* (*device_count)(void* context, int32_t* count);
@@ -103,9 +103,15 @@ typedef struct KwMemoryStats {
 
 KEYWAY_C_API KwError* keyway_device_count(int32_t type, int32_t* count);
 KEYWAY_C_API KwError* keyway_device_info(KwDevice device, KwDeviceInfo* info);
+KEYWAY_C_API KwError* keyway_device_dtypes(KwDevice device, uint64_t* bits);
 KEYWAY_C_API KwError* keyway_memory_stats(KwDevice device, KwMemoryStats* stats);
+KEYWAY_C_API KwError* keyway_reset_peak_memory(KwDevice device);
 KEYWAY_C_API KwError* keyway_empty_cache(KwDevice device);
 KEYWAY_C_API KwError* keyway_synchronize(KwDevice device);
+
+/* For your own buffer, where buffers are handles: it replaces the three fields with the `data`, `release` and `context`
+ * to give keyway_make_tensor. If that then fails, call `release(context)`, which releases the buffer too. */
+KEYWAY_C_API KwError* keyway_wrap_buffer(KwBuffer* buffer, size_t bytes);
 
 KEYWAY_C_API KwError* keyway_create_stream(KwDevice device, KwValue* to);
 KEYWAY_C_API KwError* keyway_wrap_stream(KwDevice device, void* handle, KwValue* to);

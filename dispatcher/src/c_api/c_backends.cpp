@@ -113,9 +113,9 @@ void copy_pitched(void* context, Queue queue, const PitchedCopy& copy) {
   forward<&KwRuntime::copy_pitched>(context, queue, &in_c);
 }
 
-void hand_over(void* context, const Buffer& buffer, Queue queue) {
+void hand_over(void* context, Queue queue, const Buffer& buffer) {
   const KwBuffer in_c{.handle = buffer.handle, .release = buffer.release, .context = buffer.context};
-  forward<&KwRuntime::hand_over>(context, &in_c, queue);
+  forward<&KwRuntime::hand_over>(context, queue, &in_c);
 }
 
 DeviceInfo describe(void* context, int device) {

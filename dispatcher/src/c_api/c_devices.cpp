@@ -62,6 +62,22 @@ KwError* keyway_memory_stats(KwDevice device, KwMemoryStats* stats) {
   });
 }
 
+KwError* keyway_device_dtypes(KwDevice device, uint64_t* bits) {
+  return caught([&] { given(bits, "the output") = device_dtypes(device_of(device)).bits(); });
+}
+
+KwError* keyway_reset_peak_memory(KwDevice device) {
+  return caught([&] { reset_peak_memory(device_of(device)); });
+}
+
+KwError* keyway_wrap_buffer(KwBuffer* buffer, size_t bytes) {
+  return caught([&] {
+    KwBuffer& own = given(buffer, "the buffer");
+    const Memory memory = wrap_buffer({.handle = own.handle, .release = own.release, .context = own.context}, bytes);
+    own = {.handle = memory.data, .release = memory.release, .context = memory.context};
+  });
+}
+
 KwError* keyway_empty_cache(KwDevice device) {
   return caught([&] { empty_cache(device_of(device)); });
 }

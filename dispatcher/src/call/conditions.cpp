@@ -8,15 +8,13 @@ namespace {
 struct Needs {
   void add(const Tensor& tensor) {
     if (!tensor.defined()) return;
-    if (!tensor.device().is_cpu()) {
-      add(tensor.device());
-      dtypes.add(tensor.dtype());
-    } else if (kind_of(tensor.dtype()) == DTypeKind::Complex) {
-      dtypes.add(DType::Complex64);
-    }
+    add(tensor.device());
+    if (!tensor.device().is_cpu() || is_host_constant(tensor)) dtypes.add(tensor.dtype());
   }
-  void add(Device named) {
-    if (!named.is_cpu() && device.is_cpu()) device = named;
+  void add(Device device) {
+    if (device.is_cpu() || device == last) return;
+    last = device;
+    available = DTypeSet::from_bits(available.bits() & device_dtypes(device).bits());
   }
   void add(Args values) {
     using Kind = IValue::Kind;
@@ -44,7 +42,8 @@ struct Needs {
     }
   }
 
-  Device device;  // the first that is not the CPU
+  DTypeSet available = DTypeSet::all();  // on every device so far
+  Device last;
   DTypeSet dtypes;
 };
 
@@ -53,7 +52,7 @@ struct Needs {
 bool device_has_dtypes(Args args) {
   Needs needs;
   needs.add(args);
-  return device_dtypes(needs.device).has_all(needs.dtypes);
+  return needs.available.has_all(needs.dtypes);
 }
 
 bool all_conditions_take(bool (*when)(Args), const KernelFunctions& kernel, Args args) {

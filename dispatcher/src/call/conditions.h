@@ -5,8 +5,8 @@
 
 namespace keyway::detail {
 
-// Whether the device of the arguments has their dtypes: those of its tensors at any depth, and those that are named.
-// A number or a CPU tensor counts only if it is complex, as complex64, since it makes the result so.
+// Whether every device of the arguments has their dtypes: those of the tensors at any depth, and those that are named.
+// A CPU tensor counts only if it is 0-d, and a number only if it is complex, since those can decide a result's dtype.
 bool device_has_dtypes(Args args);
 
 }  // namespace keyway::detail

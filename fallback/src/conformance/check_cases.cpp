@@ -123,8 +123,9 @@ class Arithmetic {
 
   void mixed(DType other) const {
     const Form form{{6}, {1}};
-    Arithmetic(std::max(dtype_, other), pow_bound_, visitor_)
-        .power("pow.Tensor_Tensor", {x(form), make(form, other, 3)});
+    const Arithmetic wider(std::max(dtype_, other), pow_bound_, visitor_);
+    wider.power("pow.Tensor_Tensor", {x(form), make(form, other, 3)});
+    wider.power("pow.Tensor_Tensor", {x(form), single(2, other)}, true);
     exact("square.out", {x(form), make(form, other)});
     exact("equal", {to(make(form, DType::Bool), dtype_), to(make(form, DType::Bool), other)});
     exact("equal", {single(16777217, dtype_), single(16777217, other)});

@@ -45,7 +45,7 @@ struct DeviceRuntime {
   bool copies_between_devices = false;
   // For a backend with stream-ordered pools of its own. The first says that a buffer must now be freed in the order of
   // `queue`, which Keyway has made wait. The second serves empty_cache.
-  void (*hand_over)(void* context, const Buffer& buffer, Queue queue) = nullptr;
+  void (*hand_over)(void* context, Queue queue, const Buffer& buffer) = nullptr;
   void (*release_unused)(void* context, int device) = nullptr;
 
   // ---- Devices.

@@ -1,6 +1,6 @@
 // Streams and events, for work that a device does while the host goes on. docs/devices.md has the rules.
-// They work on every device. Where the backend has no streams, each Stream is the default one, and where it has no
-// events, recording one waits. A Device with no index means the calling thread's current one.
+// They work on every device. Where the backend has no streams, Stream::create gives the default one, and where it has
+// no events, recording one waits. A Device with no index means the calling thread's current one.
 #pragma once
 
 #include <keyway/tensor.h>

@@ -24,6 +24,7 @@ struct Block {
   size_t bytes = 0;
   size_t size_class = 0;
   Queue queue;            // under device_mutex
+  bool reusable = true;   // false if nothing is known to come after its work, so that it can only be released
   Block* next = nullptr;  // in the cache
 };
 
@@ -60,7 +61,8 @@ Block* take_cached(Runtime& runtime, Queue queue, size_t bytes) {
   if (found == runtime.devices.end() || found->second.cached.empty()) return nullptr;
   DeviceState& state = found->second;
   Block** link = &state.cached[size_class_of(bytes).number];
-  while (*link != nullptr && ((*link)->queue != queue || (*link)->bytes < bytes)) link = &(*link)->next;
+  while (*link != nullptr && ((*link)->queue != queue || (*link)->bytes < bytes || !(*link)->reusable))
+    link = &(*link)->next;
   if (*link == nullptr) return nullptr;
   Block* block = std::exchange(*link, (*link)->next);
   state.stats.cached_bytes -= static_cast<int64_t>(block->bytes);
@@ -103,27 +105,30 @@ Block* allocate_with_cache(Runtime& runtime, Queue queue, size_t bytes) {
 }
 
 // A user's own stream may be destroyed, and its handle given to a new one while its work still runs. So the cache keeps
-// no block for such a stream, and the default one takes it over. False if that failed.
-bool settle_on_lasting_queue(Block& block) noexcept {
+// no block for such a stream, and the default one takes it over. Returns what went wrong, if anything did.
+std::exception_ptr settle_on_lasting_queue(Block& block) noexcept {
   try {
-    if (is_lasting(*block.runtime, block.queue)) return true;
+    if (is_lasting(*block.runtime, block.queue)) return nullptr;
     const Queue lasting = default_queue(*block.runtime, block.queue.device);
     order_after(*block.runtime, lasting, block.queue);
     block.queue = lasting;
-    return true;
+    return nullptr;
   } catch (...) {
-    return false;
+    block.reusable = false;
+    return std::current_exception();
   }
 }
 
 void release_block(void* context) noexcept {
   std::unique_ptr<Block> block(static_cast<Block*>(context));
-  const bool cached = block->runtime->functions.cache_memory && settle_on_lasting_queue(*block);
+  const bool cached = block->runtime->functions.cache_memory;
+  const std::exception_ptr failure = cached ? settle_on_lasting_queue(*block) : nullptr;
   Ref<Runtime> runtime;  // dropped last, with no lock held
   const std::lock_guard lock(device_mutex);
   DeviceState& state = block->runtime->devices.find(block->queue.device)->second;
   state.stats.used_bytes -= static_cast<int64_t>(block->bytes);
   if (!cached) return;
+  if (!state.failure) state.failure = failure;
   state.stats.cached_bytes += static_cast<int64_t>(block->bytes);
   runtime = std::move(block->runtime);
   Block*& first = state.cached[block->size_class];
@@ -158,8 +163,7 @@ void move_to_queue(const Storage& storage, Runtime& runtime, Queue queue) {
     return block->queue;
   }();
   order_after(runtime, queue, before);
-  if (runtime.functions.hand_over != nullptr)
-    runtime.functions.hand_over(runtime.functions.context, block->buffer, queue);
+  if (runtime.functions.hand_over != nullptr) runtime.call(runtime.functions.hand_over, queue, block->buffer);
   const std::lock_guard lock(device_mutex);
   block->queue = queue;
 }

@@ -22,7 +22,7 @@ void* take_stream(Runtime& runtime, int device) {
     state.idle_streams.reserve(state.streams.size() + 1);
     return state.streams.emplace_back(stream);
   } catch (...) {
-    runtime.functions.destroy_stream(runtime.functions.context, {.device = device, .stream = stream});
+    destroy_stream(runtime, {.device = device, .stream = stream});
     throw;
   }
 }
@@ -68,7 +68,11 @@ void order_after(Runtime& runtime, Queue waiter, Queue source) {
 
 void wait_for_device(Runtime& runtime, int device) {
   const DeviceRuntime& functions = runtime.functions;
-  if (functions.synchronize_device != nullptr) return runtime.call(functions.synchronize_device, device);
+  runtime.check_index(device);
+  if (functions.synchronize_device != nullptr) {
+    runtime.call(functions.synchronize_device, device);
+    return throw_kept_failure(runtime, device);
+  }
   if (functions.synchronize == nullptr) return;
   const Queue first = default_queue(runtime, device);
   std::vector<void*> streams;
@@ -86,6 +90,24 @@ void wait_for_device(Runtime& runtime, int device) {
     }
   }
   if (failure) std::rethrow_exception(failure);
+  throw_kept_failure(runtime, device);
+}
+
+void throw_kept_failure(Runtime& runtime, int device) {
+  std::exception_ptr failure;
+  {
+    const std::lock_guard lock(device_mutex);
+    if (const auto found = runtime.devices.find(device); found != runtime.devices.end())
+      failure.swap(found->second.failure);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void destroy_stream(Runtime& runtime, Queue queue) noexcept {
+  try {
+    runtime.call(runtime.functions.destroy_stream, queue);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): its device could not be made current, as when the process is ending
+  }
 }
 
 }  // namespace keyway::detail

@@ -15,6 +15,10 @@ bool is_lasting(Runtime& runtime, Queue queue);
 void order_after(Runtime& runtime, Queue waiter, Queue source);
 // It waits for every stream, even if one has failed, and then throws the first error.
 void wait_for_device(Runtime& runtime, int device);
+// Throws DeviceState::failure, once, if there is one.
+void throw_kept_failure(Runtime& runtime, int device);
+// It is not reported if this fails.
+void destroy_stream(Runtime& runtime, Queue queue) noexcept;
 
 // In streams.cpp: the calling thread's queue on a device that has its real index.
 Queue current_queue(Runtime& runtime, Device device);

@@ -8,6 +8,7 @@
 
 #include "device/allocator.h"
 #include "device/current.h"
+#include "device/queues.h"
 
 namespace keyway::detail {
 
@@ -117,7 +118,7 @@ void Runtime::end() noexcept {
       release_cached(*this, index);
     } catch (...) {  // NOLINT(bugprone-empty-catch): nobody is left to tell
     }
-    for (void* stream : state.streams) functions.destroy_stream(functions.context, {.device = index, .stream = stream});
+    for (void* stream : state.streams) destroy_stream(*this, {.device = index, .stream = stream});
   }
   devices.clear();
   if (functions.destroy != nullptr) functions.destroy(functions.context);

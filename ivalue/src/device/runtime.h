@@ -5,6 +5,7 @@
 
 #include <array>
 #include <atomic>
+#include <exception>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -22,6 +23,7 @@ struct DeviceState {
   std::vector<void*> idle_streams;  // those of them that no Stream is using; it has room for all
   std::vector<Block*> cached;       // the first of a list, for each class of size
   MemoryStats stats;
+  std::exception_ptr failure;  // one that came where it could not be thrown; the next wait throws it
 };
 
 // It is counted, by its registration and by each tensor, stream and event of its own, and by each call that is using

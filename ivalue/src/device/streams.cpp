@@ -59,12 +59,11 @@ struct detail::StreamAccess {
     return stream.handle_ ? Queue{.device = index, .stream = *stream.handle_} : default_queue(runtime, index);
   }
   // An error if another backend has taken the place of the one that made it.
-  static const Stream& loaded(const Stream& stream) {
+  static void check_loaded(const Stream& stream) {
     if (stream.lease_ && static_cast<Lease&>(*stream.lease_).runtime.get() != peek_runtime(stream.device_.type())) {
       fail(ErrorCode::Unloaded, "This stream on ", stream.device_,
            " cannot be used: the library that made it was unloaded.");
     }
-    return stream;
   }
 };
 
@@ -133,20 +132,24 @@ void Stream::wait(const Stream& other) const {
 
 void Stream::synchronize() const {
   const Ref<Runtime> runtime = Access::runtime(*this);
-  if (runtime && runtime->functions.synchronize != nullptr)
-    runtime->call(runtime->functions.synchronize, Access::queue(*runtime, *this));
+  if (!runtime || runtime->functions.synchronize == nullptr) return;
+  runtime->call(runtime->functions.synchronize, Access::queue(*runtime, *this));
+  detail::throw_kept_failure(*runtime, queue_index(device_));
 }
 
 Stream current_stream(Device device) {
   device = detail::with_index(device);
   const Stream* chosen = detail::chosen_stream(device);
-  return chosen != nullptr ? Access::loaded(*chosen) : Stream::default_on(device);
+  if (chosen == nullptr) return Stream::default_on(device);
+  Access::check_loaded(*chosen);
+  return *chosen;
 }
 
 Queue detail::current_queue(Runtime& runtime, Device device) {
   const Stream* chosen = chosen_stream(device);
-  return chosen != nullptr ? Access::queue(runtime, Access::loaded(*chosen))
-                           : default_queue(runtime, queue_index(device));
+  if (chosen == nullptr) return default_queue(runtime, queue_index(device));
+  Access::check_loaded(*chosen);
+  return Access::queue(runtime, *chosen);
 }
 
 void hand_over(const Tensor& tensor, const Stream& stream) {

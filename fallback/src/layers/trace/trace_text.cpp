@@ -54,6 +54,11 @@ std::string detail::summary_of(const Trace::Record& record) {
                  {microseconds(total.total_ns), microseconds(total.self_ns), microseconds(total.waiting_ns),
                   microseconds(total.device_ns)});
   }
+  if (!record.spans.empty() && record.dropped != 0) {
+    text +=
+        concat("The last ", record.dropped, " calls have no device times, and their waiting counts as their own time. ",
+               "Give Trace a larger max_events.\n");
+  }
   return text;
 }
 
