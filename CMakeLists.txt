@@ -18,6 +18,7 @@ include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
 include(cmake/cuda.cmake)
 include(cmake/keyway-plugin.cmake)
+include(cmake/keyway-test.cmake)
 
 find_package(absl REQUIRED)
 find_package(Threads REQUIRED)

@@ -16,7 +16,7 @@ foreach(template IN LISTS templates)
 endforeach()
 file(CONFIGURE OUTPUT templates.inc CONTENT "@rows@" @ONLY)
 
-add_executable(keyway_cli arguments.cpp call.cpp listings.cpp main.cpp scaffold.cpp)
+add_executable(keyway_cli arguments.cpp call.cpp check.cpp listings.cpp main.cpp scaffold.cpp)
 target_include_directories(keyway_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(keyway_cli PRIVATE keyway_formats CLI11::CLI11 absl::cleanup absl::str_format absl::strings)
 target_compile_definitions(keyway_cli PRIVATE KEYWAY_VERSION="${PROJECT_VERSION}")

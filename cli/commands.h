@@ -17,9 +17,16 @@ struct CallRequest {
   TensorTypeSet layers;              // included during the call itself
 };
 
+struct CheckRequest {
+  std::string device;
+  std::string only;
+  bool large = false;
+  std::optional<std::string> junit;  // a file for the report
+};
+
 void run_call(const CallRequest& request);
 void run_explain(const CallRequest& request);
-void run_check(const std::string& device, const std::string& only);
+void run_check(const CheckRequest& request);
 void run_devices();
 // `kind` is "op" or "backend".
 void run_new(const std::string& kind, const std::string& name);

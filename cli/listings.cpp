@@ -1,8 +1,7 @@
-// keyway ops, keyway devices, keyway schema and keyway check
+// keyway ops, keyway devices and keyway schema
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <fnmatch.h>
-#include <keyway/check.h>
 #include <keyway/device_info.h>
 #include <keyway/operator.h>
 
@@ -90,13 +89,6 @@ void run_ops(const std::string& pattern) {
   for (const PendingKernel& kernel : pending) {
     std::cout << "pending: a " << kernel.id << " kernel for " << kernel.op << ", from " << kernel.origin << '\n';
   }
-}
-
-void run_check(const std::string& device, const std::string& only) {
-  const CheckReport report = check_backend(device, only);
-  std::cout << to_string(report);
-  if (!report.failures.empty())
-    fail(ErrorCode::BadKernel, device, " failed ", report.failures.size(), " of the cases.");
 }
 
 void run_schema(const std::string& path, const std::vector<std::string>& opaque_names) {

@@ -49,11 +49,13 @@ int run(int argc, char** argv) {
       *app.add_subcommand("explain", "Show which kernel a call would run, and why")->allow_extras()->footer(kCallHelp);
   explain.add_option("--device", request.device, "Move the tensors there first")->type_name("DEVICE");
 
-  std::string device;
-  std::string only;
-  CLI::App& check = *app.add_subcommand("check", "Compare a backend with the CPU");
-  check.add_option("DEVICE", device)->required();
-  check.add_option("--only", only, "One operator, or one case")->type_name("OP[/N]");
+  CheckRequest checks;
+  CLI::App& check =
+      *app.add_subcommand("check", "Compare a backend with the CPU, and an operator's kernels with each other");
+  check.add_option("DEVICE", checks.device)->required();
+  check.add_option("--only", checks.only, "Some operators, as in 'ns::*', or one case")->type_name("OP[/N]");
+  check.add_flag("--large", checks.large, "Add the cases past 4 GiB and 2^31 elements");
+  check.add_option("--junit", checks.junit, "Also save a report for CI")->type_name("FILE.xml");
 
   const CLI::App& devices = *app.add_subcommand("devices", "List the devices, with their memory and dtypes");
 
@@ -111,7 +113,7 @@ int run(int argc, char** argv) {
 
   if (call.parsed()) run_call(request);
   if (explain.parsed()) run_explain(request);
-  if (check.parsed()) run_check(device, only);
+  if (check.parsed()) run_check(checks);
   if (devices.parsed()) run_devices();
   if (scaffold.parsed()) run_new(kind, project);
   if (ops.parsed()) run_ops(pattern);

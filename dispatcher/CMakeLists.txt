@@ -11,7 +11,7 @@ keyway_add_part(dispatcher
     src/schema/schema.cpp
   COLD
     src/c_api/c_library.cpp
-    src/call/explain.cpp
+    src/call/chosen_kernel.cpp src/call/explain.cpp
     src/plugin/plugin.cpp src/plugin/plugin_info.cpp
     src/registry/errors.cpp src/registry/library.cpp
     src/schema/schema_defaults.cpp src/schema/schema_parser.cpp)

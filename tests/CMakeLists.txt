@@ -66,8 +66,12 @@ endif()
 keyway_add_tests(npu_tests PREFIX fallback. fallback/fallback_target.cpp)
 target_link_libraries(npu_tests PRIVATE kernel_tests)
 keyway_add_tests(fallback_tests
-  fallback/autograd_test.cpp fallback/check_test.cpp fallback/cpu_fallback_test.cpp fallback/named_test.cpp
+  fallback/autograd_test.cpp fallback/cpu_fallback_test.cpp fallback/named_test.cpp
   fallback/fallback_property_test.cpp fallback/trace_test.cpp fallback/verify_test.cpp)
+keyway_add_tests(check_tests
+  fallback/conformance/backend_bugs_test.cpp fallback/conformance/operator_bugs_test.cpp
+  fallback/conformance/runtime_bugs_test.cpp fallback/kit_test.cpp)
+target_link_libraries(check_tests PRIVATE lazy_driver)
 # The simulator needs only the toolkit's headers.
 find_package(CUDAToolkit QUIET)
 if(CUDAToolkit_FOUND)

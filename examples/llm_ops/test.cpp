@@ -1,21 +1,9 @@
-#include <keyway/keyway.h>
-#include <keyway/ops.h>
+#include <keyway/catch2.h>
 #include <keyway/shapes.h>
-
-#if __has_include(<catch2/catch_test_macros.hpp>)
-#include <catch2/catch_test_macros.hpp>
-#else
-#include <catch2/catch.hpp>
-#endif
 
 namespace kw = keyway;
 
 namespace {
-
-void load() {
-  REQUIRE(kw::load_default_plugins().empty());
-  kw::load_plugin(KEYWAY_PLUGIN_FILE);
-}
 
 void rms_norm(const kw::Tensor& out, const kw::Tensor& input, const kw::Tensor& weight) {
   kw::call_unboxed<"llm::rms_norm", void>(out, input, weight, 0.0);
@@ -25,19 +13,11 @@ std::tuple<kw::Tensor, kw::Tensor> quantize(const kw::Tensor& input) {
   return kw::call_unboxed<"llm::quantize_fp8", std::tuple<kw::Tensor, kw::Tensor>>(input);
 }
 
-std::string error_of(kw::FunctionRef<void()> action) {
-  try {
-    action();
-  } catch (const kw::Error& error) {
-    return error.what();
-  }
-  return "";
-}
-
 }  // namespace
 
+TEST_CASE("both operators pass the check") { kw::testing::assert_checks("cpu", "llm::*"); }
+
 TEST_CASE("rms_norm scales each row in every dtype and layout") {
-  load();
   const kw::Tensor columns = kw::tensor<float>({2, 0, -2, 0, 2, 0, 2, 8}, {4, 2});
   for (const kw::DType dtype : {kw::DType::Float32, kw::DType::Float16, kw::DType::BFloat16}) {
     const kw::Tensor input = kw::transpose(kw::to(columns, dtype), 0, 1);
@@ -49,29 +29,26 @@ TEST_CASE("rms_norm scales each row in every dtype and layout") {
 }
 
 TEST_CASE("rms_norm reads a read-only weight and will not write to one") {
-  load();
   static float stored[] = {2, 4};
   const kw::Tensor weight =
       kw::Tensor::wrap_read_only({.data = stored}, {.sizes = {2}, .strides = {1}}, kw::DType::Float32);
   const kw::Tensor out = kw::empty({2});
   rms_norm(out, kw::tensor<float>({3, -3}), weight);
   CHECK(kw::equal(out, kw::tensor<float>({2, -4})));
-  CHECK(error_of([&] { rms_norm(weight, out, weight); }).starts_with("llm::rms_norm writes to argument 'out'"));
+  KEYWAY_REFUSES(rms_norm(weight, out, weight), InvalidArgument, "llm::rms_norm writes to argument 'out'");
 }
 
 TEST_CASE("rms_norm checks its arguments on the CPU and on Meta") {
-  load();
   for (const kw::Device device : {"cpu", "meta"}) {
     const kw::Tensor x = kw::zeros({2, 4}, device);
-    CHECK(error_of([&] { rms_norm(x, x, kw::zeros({4}, device)); }).empty());
-    CHECK(error_of([&] { rms_norm(x, x, kw::zeros({3}, device)); }).starts_with("llm::rms_norm: weight must be"));
+    CHECK_NOTHROW(rms_norm(x, x, kw::zeros({4}, device)));
+    KEYWAY_REFUSES(rms_norm(x, x, kw::zeros({3}, device)), InvalidArgument, "llm::rms_norm: weight must be");
   }
   const kw::Tensor whole = kw::zeros({2}, kw::DType::Int32);
-  CHECK(error_of([&] { rms_norm(whole, whole, whole); }).ends_with("are: float32, float16, bfloat16."));
+  KEYWAY_REFUSES(rms_norm(whole, whole, whole), TypeMismatch, "are: float32, float16, bfloat16.");
 }
 
 TEST_CASE("quantize_fp8 gives each row the whole range of the dtype") {
-  load();
   const auto [values, scales] = quantize(kw::tensor<float>({7, -3.5, 0.3, 0, 0, 0}, {2, 3}));
   CHECK(values.dtype() == kw::DType::Float8E4M3FN);
   CHECK(kw::equal(values, kw::tensor<float>({448, -224, 20, 0, 0, 0}, {2, 3})));
@@ -80,7 +57,6 @@ TEST_CASE("quantize_fp8 gives each row the whole range of the dtype") {
 }
 
 TEST_CASE("quantize_fp8 has an out form and a Meta kernel") {
-  load();
   const kw::Tensor values = kw::empty({0}, kw::DType::Float8E4M3FN);
   const kw::Tensor scales = kw::empty({0});
   kw::call("llm::quantize_fp8", {kw::tensor<float>({896, 2}, {1, 2})}, {{"values", values}, {"scales", scales}});

@@ -8,17 +8,23 @@ namespace kw = keyway;
 
 namespace {
 
-// What `keyway check` tries on a backend.
+// The calls that `keyway check` tries, along with their other layouts and forms.
 std::vector<kw::Sample> samples() {
-  const kw::Tensor grid = kw::tensor<float>({-3, -0.0, 1, 7}, {2, 2});
-  return {{grid}, {kw::transpose(grid, 0, 1)}};
+  return {{kw::testing::random_tensor({5, 37})}, {kw::tensor<double>({-3, -0.0, 1, 7})}};
+}
+
+// What the check compares every kernel with: the function in function.h, written another way.
+std::vector<kw::IValue> reference(kw::Args args) {
+  const kw::Tensor& x = args[0].to<kw::Tensor>();
+  const kw::Tensor size = kw::pow(kw::square(x), 0.5);
+  return {kw::mul(x, kw::pow(kw::add(size, 1), -1))};
 }
 
 }  // namespace
 
 KEYWAY_PLUGIN(myop, lib) {
   kw::def_elementwise<myop_plugin::Function>(lib);
-  kw::add_samples(lib, "myop::myop", samples);
+  kw::add_samples(lib, "myop::myop", samples, {.reference = reference});
 #ifdef KEYWAY_WITH_CUDA
   myop_plugin::register_cuda(lib);
 #endif

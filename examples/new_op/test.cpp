@@ -1,22 +1,20 @@
-#include <keyway/keyway.h>
-#include <keyway/ops.h>
-
-#if __has_include(<catch2/catch_test_macros.hpp>)
-#include <catch2/catch_test_macros.hpp>
-#else
-#include <catch2/catch.hpp>
-#endif
+#include <keyway/catch2.h>
 
 namespace kw = keyway;
+namespace kt = keyway::testing;
 
-TEST_CASE("myop works in each of its forms") {
-  REQUIRE(kw::load_default_plugins().empty());
-  kw::load_plugin(KEYWAY_PLUGIN_FILE);
-  const kw::Tensor x = kw::tensor<float>({-3, 0, 1});
-  const kw::Tensor expected = kw::tensor<float>({-0.75, 0, 0.5});
+TEST_CASE("myop passes the check on every device") { kt::assert_checks(GENERATE(kt::devices()), "myop::*"); }
 
-  CHECK(kw::equal(kw::call_unboxed<"myop::myop">(x), expected));
-  CHECK(kw::equal(kw::call_unboxed<"myop::myop.out">(x, kw::empty({0})), expected));
-  kw::call_unboxed<"myop::myop_">(x);
-  CHECK(kw::equal(x, expected));
+TEST_CASE("myop gives known values") {
+  const kw::DType dtype = GENERATE(kt::dtypes(kw::DTypeKind::Floating));
+  const kt::Arrangement arrangement = GENERATE(kt::arrangements());
+  CAPTURE(dtype, arrangement);
+  const kw::Tensor x = kt::arranged(kw::to(kw::tensor<float>({-3, 0, 1, 7}, {2, 2}), dtype), arrangement);
+  const kw::Tensor expected = kw::to(kw::tensor<float>({-0.75, 0, 0.5, 0.875}, {2, 2}), dtype);
+  CHECK_THAT(kw::call_unboxed<"myop::myop">(x), kt::CloseTo(expected));
+}
+
+TEST_CASE("myop refuses an output of the wrong shape") {
+  const kw::Tensor x = kt::random_tensor({3, 5});
+  KEYWAY_REFUSES(kw::call_unboxed<"myop::myop.out">(x, kw::empty({2})), ShapeMismatch, "[3, 5]");
 }

@@ -26,7 +26,7 @@ bool same_storage(const Tensor& moved, const Tensor& host) {
 TEST_CASE("copy_ and fill_ touch just their elements in every layout and dtype") {
   for_each_target([](const Target& target) {
     std::mt19937 random(5);
-    const std::vector<DType> dtypes = all_dtypes();
+    const std::vector<DType> dtypes = arithmetic_dtypes();
     for (int round = 0; round < 150; ++round) {
       const Ints shape = random_shape(random);
       const Tensor to = random_view(random, shape, dtypes[random() % dtypes.size()]);
@@ -71,7 +71,7 @@ TEST_CASE("out takes the result in every layout and dtype") {
 TEST_CASE("long arrays agree with short ones at any alignment") {
   for_each_target([](const Target& target) {
     constexpr int64_t kLong = (1 << 17) + 7;
-    for (const DType dtype : all_dtypes()) {
+    for (const DType dtype : arithmetic_dtypes()) {
       const Tensor few = target.make<int32_t>({0, 1, 2, 3, 1}, dtype);
       const auto repeated = [&](const Tensor& values, int64_t offset) {
         const Tensor room = kw::empty({kLong + 5}, values.options());
@@ -104,11 +104,7 @@ TEST_CASE("a tensor of many dimensions that do not merge is visited whole") {
 }
 
 TEST_CASE("the backend passes the conformance check") {
-  for_each_target([](const Target& target) {
-    const kw::CheckReport report = kw::check_backend(target.device);
-    INFO(kw::to_string(report));
-    CHECK(report.failures.empty());
-  });
+  for_each_target([](const Target& target) { kw::testing::assert_checks(target.device); });
 }
 
 TEST_CASE("any byte but 0 in a bool from outside is true") {

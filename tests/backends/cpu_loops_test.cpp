@@ -93,11 +93,11 @@ TEST_CASE("every conversion in every layout gives what cast does") {
     constexpr int64_t kRows = 19;
     constexpr int64_t kColumns = 277;
     constexpr int64_t kCount = (2 * kRows * kColumns) + 1;
-    for (const DType from : all_dtypes()) {
+    for (const DType from : arithmetic_dtypes()) {
       const Tensor values = noise(random, kCount, from);
       // Near the small integers too, which random bits seldom are.
       kw::copy_(kw::as_strided(values, {kCount / 3}, {3}), kw::add(kw::mul(counting({kCount / 3}), 0.25), -300));
-      for (const DType to : all_dtypes()) {
+      for (const DType to : arithmetic_dtypes()) {
         for (const Tensor& source : layouts(values, kRows, kColumns)) {
           const Tensor copy = kw::copy_(layouts(kw::empty({kCount}, to), kRows, kColumns)[random() % 4], source);
           int64_t wrong = 0;
@@ -153,7 +153,7 @@ TEST_CASE("the kernel for sums gives the bits of the composite in every shape an
       Doubles values(static_cast<size_t>(2 * count));
       for (double& value : values) value = std::normal_distribution(0.0, 30.0)(random);
       for (int round = 0; round < (count > 100'000 ? 6 : 40); ++round) {
-        const DType dtype = round % 2 == 0 ? DType::Float32 : all_dtypes()[random() % kw::kDTypeCount];
+        const DType dtype = round % 2 == 0 ? DType::Float32 : arithmetic_dtypes()[random() % kw::kDTypeCount];
         Ints strides = kw::ListRef<int64_t>(kw::contiguous_strides(shape)).to_vector();
         for (int64_t& stride : strides) stride *= round % 5 == 4 ? 2 : 1;
         Tensor x = kw::as_strided(kw::to(kw::tensor<double>(values), dtype), shape, strides);

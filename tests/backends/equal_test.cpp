@@ -4,7 +4,7 @@
 
 TEST_CASE("equal finds one difference anywhere in every dtype") {
   for_each_target([](const Target& target) {
-    for (const DType dtype : all_dtypes()) {
+    for (const DType dtype : arithmetic_dtypes()) {
       for (const int64_t size : {1, 77, 2'200'003}) {
         CAPTURE(kw::to_string(dtype), size);
         const auto zeros = [&] {
@@ -26,7 +26,7 @@ TEST_CASE("equal finds one difference anywhere in every dtype") {
 
 TEST_CASE("equal compares numbers and not bits") {
   for_each_target([](const Target& target) {
-    for (const DType dtype : all_dtypes()) {
+    for (const DType dtype : arithmetic_dtypes()) {
       if (kw::kind_of(dtype) < kw::DTypeKind::Floating) continue;
       for (const size_t size : {3U, 2048U}) {
         const auto all = [&](double value) { return target.make(Doubles(size, value), dtype); };
@@ -42,8 +42,8 @@ TEST_CASE("equal compares numbers and not bits") {
 
 TEST_CASE("equal compares different dtypes exactly") {
   for_each_target([](const Target& target) {
-    for (const DType a : all_dtypes()) {
-      for (const DType b : all_dtypes()) {
+    for (const DType a : arithmetic_dtypes()) {
+      for (const DType b : arithmetic_dtypes()) {
         CHECK(kw::equal(target.make<int32_t>({0, 1, 1}, a), target.make<int32_t>({0, 1, 1}, b)));
         CHECK(!kw::equal(target.make<int32_t>({0, 1, 1}, a), target.make<int32_t>({0, 1, 0}, b)));
       }

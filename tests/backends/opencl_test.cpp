@@ -59,16 +59,14 @@ void for_each_target(kw::FunctionRef<void(const Target&)> body) {
 
 TEST_CASE("the first device passes the check too") {
   load_opencl();
-  const kw::CheckReport report = kw::check_backend("opencl:0");
-  INFO(kw::to_string(report));
-  CHECK(report.failures.empty());
+  kw::testing::assert_checks("opencl:0");
 }
 
 TEST_CASE("the device's own dtypes stay on it and the others fall back") {
   load_opencl();
   const kw::TensorTypeId id = kw::find_type_id("OpenCL");
   kw::reset_fallback(id);
-  for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : arithmetic_dtypes()) {
     if (!kw::device_dtypes("opencl").has(dtype)) continue;
     const Tensor matrix = kw::to(counting({4, 6}, dtype), kw::Device("opencl"));
     const Tensor strided = kw::slice(matrix, 1, 0, {}, 2);

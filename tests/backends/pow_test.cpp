@@ -215,7 +215,7 @@ TEST_CASE("a Scalar is not squeezed through a 16-bit type") {
 
 TEST_CASE("integer pow is exact modulo the width") {
   for_each_target([](const Target& target) {
-    for (const DType dtype : all_dtypes()) {
+    for (const DType dtype : arithmetic_dtypes()) {
       kw::visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
         if constexpr (std::integral<T> && !std::same_as<T, bool>) check_integers<T>(target);
       });

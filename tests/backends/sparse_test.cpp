@@ -25,7 +25,7 @@ Tensor coo(const Target& target, const Ints& indices, const Doubles& values, con
 
 TEST_CASE("a sparse tensor sums duplicates first and converts both ways") {
   for_each_sparse_target([](const Target& target) {
-    for (const DType dtype : all_dtypes()) {
+    for (const DType dtype : arithmetic_dtypes()) {
       CAPTURE(kw::to_string(dtype));
       const Tensor x = coo(target, {1, 0, 1, /**/ 2, 1, 2}, {1, 4, 2}, {2, 3}, dtype);
       const Tensor dense = kw::as_strided(target.make<double>({0, 4, 0, 0, 0, 3}, dtype), {2, 3}, {3, 1});

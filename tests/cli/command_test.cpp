@@ -1,5 +1,7 @@
 #include "support/command.h"
 
+#include <csignal>
+
 TEST_CASE("call reads literals and values and names") {
   const Shell shell;
   CHECK(shell.output("keyway call pow '[[1,2],[3,4]]' 2") == "int64[2, 2] on cpu\n[[1, 4],\n [9, 16]]\n");
@@ -205,4 +207,27 @@ TEST_CASE("devices lists each device or says why it cannot") {
   CHECK(out.starts_with("device name memory dtypes\ncpu - "));
   CHECK(contains(out, "\nfaulting:0 Lazy 0 1.0 GiB all\nfaulting:1 Lazy 1 1.0 GiB all\nnpu - - all\n"));
   shell.check_fails("keyway --plugin absent devices", 1, "no installed plugin has that name");
+}
+
+TEST_CASE("check names the case that crashes") {
+  const Shell shell;
+  shell.check_fails(R"(ulimit -c 0; keyway --plugin "$PLUGINS/libcrashing.so" check cpu --only 'crashing::*'; exit $?)",
+                    128 + SIGSEGV, "in the case crashing::f/1. To run it alone:\n  keyway --plugin ");
+}
+
+TEST_CASE("check writes a report for CI whether or not it passes") {
+  const Shell shell;
+  shell.output("keyway check cpu --only square_/0 --junit good.xml");
+  CHECK(contains(read_file(shell / "good.xml"), R"(tests="1" failures="0")"));
+  shell.check_fails(R"(keyway --plugin "$PLUGINS/libtpu.so" check tpu --only square/0 --junit bad.xml)", 1,
+                    "tpu failed");
+  CHECK(contains(read_file(shell / "bad.xml"), "<failure message=\"1 of its cases failed\">core::square/0"));
+  CHECK(shell.output("keyway check cpu --only square_/0 --junit /dev/stdout").starts_with("<?xml"));
+}
+
+TEST_CASE("check shows progress only on a terminal") {
+  const Shell shell;
+  CHECK(shell.run("keyway check cpu --only square_").err.empty());
+  CHECK(contains(shell.output(R"(script -qec '"$KEYWAY" check cpu --only square_' /dev/null </dev/null)"),
+                 "case 1: core::square_/0"));
 }

@@ -26,7 +26,7 @@ Tensor read(const std::string& bytes) {
 
 TEST_CASE("every dtype and layout survives a round trip") {
   const TemporaryFolder folder;
-  for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : arithmetic_dtypes()) {
     const Tensor grid = counting({3, 4}, dtype);
     for (const Tensor& tensor : {grid, kw::transpose(grid, 0, 1), kw::as_strided(grid, {2}, {5}, 1),
                                  counting({}, dtype), counting({0, 2}, dtype)}) {

@@ -156,7 +156,7 @@ TEST_CASE("a copy's loop never runs on a device that lacks one of its dtypes") {
 }
 
 TEST_CASE("an error that comes while a tensor is dropped is kept for the next wait") {
-  LazyBackend lazy(without_events);
+  LazyBackend lazy(&without_events);
   LazyDriver::Stream own;
   const kw::Stream stream = kw::Stream::wrap("lazy", &own);
   const kw::StreamGuard guard(stream);

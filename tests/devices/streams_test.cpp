@@ -16,12 +16,9 @@ void fault_later(kw::Device device) {
 
 }  // namespace
 
-TEST_CASE("a backend with handles and no kernels passes the check on either device") {
+TEST_CASE("a backend with handles and no kernels passes the check") {
   const LazyBackend lazy;
-  const kw::CheckReport report = kw::check_backend("lazy:1");
-  INFO(kw::to_string(report));
-  CHECK(report.failures.empty());
-  CHECK(kw::memory_stats("lazy:0").allocations == 0);
+  kw::testing::assert_checks("lazy:1");
 }
 
 TEST_CASE("Keyway keeps each thread's current device") {
@@ -143,19 +140,6 @@ TEST_CASE("synchronize reports a deferred error from any stream once") {
   fault_later("lazy:1");
   KEYWAY_REFUSES(kw::synchronize("lazy:1"), Backend, "faulted");
   CHECK_NOTHROW(other.synchronize());
-}
-
-TEST_CASE("the check fails a case whose error comes late") {
-  const LazyBackend lazy;
-  lazy.lib->impl("core::unsqueeze", lazy.id, [](const Tensor& self, int64_t dim) {
-    fault_later(self.device());
-    IValue result[1];
-    kw::find_op("core::unsqueeze").redispatch_composite(kw::BorrowedArgs(self, dim), result);
-    return result[0].to<Tensor>();
-  });
-  const kw::CheckReport report = kw::check_backend("lazy", "core::unsqueeze/0");
-  REQUIRE(report.failures.size() == 1);
-  CHECK(report.failures[0].reason == "The lazy device has faulted.");
 }
 
 TEST_CASE("streams and events work on devices that have neither") {

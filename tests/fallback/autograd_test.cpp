@@ -186,7 +186,7 @@ TEST_CASE("a composite that cannot be recorded leaves the call working") {
        {std::pair("a::copied", "writes in place, with core::copy_"), {"a::choosy", "declined"}}) {
     const Tensor y = kw::call(name, {x})[0].to<Tensor>();
     CHECK(values_of(kw::detach(y)) == Doubles{3});
-    CHECK(refusal_fault([&] { kw::grad(y, {x}); }, kw::ErrorCode::NoKernel, {name, reason}).empty());
+    KEYWAY_REFUSES(kw::grad(y, {x}), NoKernel, name, reason);
   }
   KEYWAY_REFUSES(kw::grad(kw::add(kw::sparse_values(kw::to_sparse(x)), x), {x}), NoKernel, "core::sparse_values");
 }

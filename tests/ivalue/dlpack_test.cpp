@@ -4,7 +4,7 @@
 #include "support/test.h"
 
 TEST_CASE("DLPack keeps the memory and the strides of every dtype") {
-  for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : arithmetic_dtypes()) {
     const Tensor x = kw::as_strided(counting({20}, dtype), {2, 3}, {1, 5}, 2);
     const Tensor back = kw::from_dlpack(kw::to_dlpack(x));
     CHECK(back.raw_data() == x.raw_data());

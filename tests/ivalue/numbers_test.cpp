@@ -59,7 +59,7 @@ TEST_CASE("a float becomes an integer by truncating and saturating") {
 }
 
 TEST_CASE("each dtype has its own name and the size of its element type") {
-  for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : arithmetic_dtypes()) {
     CHECK(kw::parse_dtype(kw::to_string(dtype)) == dtype);
     kw::visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
       CHECK(kw::kDTypeOf<T> == dtype);

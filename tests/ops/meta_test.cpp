@@ -45,7 +45,7 @@ TEST_CASE("an operand of lower rank matters only if its kind is higher") {
 }
 
 TEST_CASE("square's meta function agrees with its composite") {
-  for (const DType dtype : all_dtypes())
+  for (const DType dtype : arithmetic_dtypes())
     CHECK(kw::meta::square(meta(dtype)).dtype() == kw::square(meta(dtype)).dtype());
   CHECK(kw::square(meta(DType::Bool)).dtype() == DType::Int64);
 }
@@ -80,8 +80,8 @@ TEST_CASE("Meta checks arguments as a real backend does") {
 }
 
 TEST_CASE("the types in which equal compares lose nothing") {
-  for (const DType a : all_dtypes()) {
-    for (const DType b : all_dtypes()) {
+  for (const DType a : arithmetic_dtypes()) {
+    for (const DType b : arithmetic_dtypes()) {
       if (b < a) continue;
       CAPTURE(kw::to_string(a), kw::to_string(b));
       const auto [first, second] = kw::equal_types(a, b);

@@ -60,7 +60,7 @@ TEST_CASE("to changes only what it is asked to") {
 
 TEST_CASE("fill_ sets every dtype and refuses a value that does not fit") {
   on_each_device([](kw::Device device) {
-    for (const DType dtype : all_dtypes()) {
+    for (const DType dtype : arithmetic_dtypes()) {
       CHECK(values_of(kw::fill_(kw::empty({3}, kw::TensorOptions(dtype).device(device)), 1)) == Doubles{1, 1, 1});
     }
   });

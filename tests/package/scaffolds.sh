@@ -15,6 +15,6 @@ make_project op Soft_2
 (($(wc -l <alpha/plugin.cpp) <= 30))
 
 all=(--plugin alpha/build/libalpha.so --plugin test/build/libtest.so --plugin Soft_2/build/libSoft_2.so)
-keyway "${all[@]}" check alpha | grep -E '^Soft_2::Soft_2 +0 +2 +0$'
+keyway "${all[@]}" check alpha | grep -E '^Soft_2::Soft_2 +0 +[1-9][0-9]* +0 +0$'
 keyway "${all[@]}" check test
 [[ $(keyway "${all[@]}" call to '[1,2]' test --device alpha) == $'int64[2] on test\n[1, 2]' ]]

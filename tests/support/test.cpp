@@ -5,24 +5,14 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <iostream>
 #include <numeric>
 #include <sstream>
 
-std::string refusal_fault(kw::FunctionRef<void()> action, kw::ErrorCode code, kw::ListRef<std::string_view> parts) {
-  try {
-    action();
-  } catch (const kw::Error& error) {
-    const std::string_view message = error.what();
-    if (error.code() != code) return kw::concat("the code is ", static_cast<int>(error.code()), ": ", message);
-    // Error cuts a long message down to the limit, give or take a character at each side of the gap.
-    if (message.size() + 8 > kw::kMaxMessageBytes && message.find(" ... ") != std::string_view::npos)
-      return kw::concat("the message was too long, and lost its middle: ", message);
-    for (const std::string_view part : parts) {
-      if (message.find(part) == std::string_view::npos) return kw::concat("no '", part, "' in: ", message);
-    }
-    return "";
-  }
-  return "it was accepted";
+void skip_unless(bool possible, const char* reason) {
+  if (possible) return;
+  std::cout << "Skipped: " << reason << std::endl;  // NOLINT(performance-avoid-endl): nothing flushes after _Exit
+  std::_Exit(KEYWAY_SKIPPED);
 }
 
 std::string message_of(kw::FunctionRef<void()> action) {
@@ -55,18 +45,6 @@ kw::Plugin load_cpu() {
     if (plugin.name() == "cpu") return plugin;
   }
   throw std::runtime_error("The CPU plugin was not found.");
-}
-
-std::vector<DType> all_dtypes() {
-  std::vector<DType> dtypes(kw::kDTypeCount);
-  for (size_t i = 0; i < dtypes.size(); ++i) dtypes[i] = static_cast<DType>(i);
-  return dtypes;
-}
-
-std::vector<DType> storage_dtypes() {
-  std::vector<DType> dtypes;
-  for (size_t i = kw::kDTypeCount; i < kw::kAllDTypeCount; ++i) dtypes.push_back(static_cast<DType>(i));
-  return dtypes;
 }
 
 Tensor on(kw::Device device, kw::ListRef<int64_t> sizes) {

@@ -1,34 +1,22 @@
-// What every test includes: Catch2, in version 2.13 or 3, and a few helpers.
+// What every test includes: Keyway's kit for Catch2, and a few helpers.
 #pragma once
 
-#include <keyway/keyway.h>
-#include <keyway/ops.h>
+#include <keyway/catch2.h>
 
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
-#if __has_include(<catch2/catch_test_macros.hpp>)
-#include <catch2/catch_test_macros.hpp>
-#else
-#include <catch2/catch.hpp>
-#endif
-
 namespace kw = keyway;
 using kw::DType;
 using kw::IValue;
 using kw::Tensor;
+using kw::testing::arithmetic_dtypes;
+using kw::testing::storage_dtypes;
 
-// What is wrong with the way `action` fails; empty if it throws an Error with that code and all of `parts`.
-std::string refusal_fault(kw::FunctionRef<void()> action, kw::ErrorCode code, kw::ListRef<std::string_view> parts);
-
-#define KEYWAY_REFUSES(expression, code, ...)                                                                 \
-  do {                                                                                                        \
-    const std::string fault = refusal_fault([&] { (void)(expression); }, kw::ErrorCode::code, {__VA_ARGS__}); \
-    INFO(#expression << ": " << fault);                                                                       \
-    CHECK(fault.empty());                                                                                     \
-  } while (false)
+// Otherwise it ends the process, with the status that CTest takes for "skipped".
+void skip_unless(bool possible, const char* reason);
 
 // The message of the Error that `action` throws.
 std::string message_of(kw::FunctionRef<void()> action);
@@ -41,9 +29,6 @@ std::string plugin_path(std::string_view name);
 // Loads the default plugins, and returns the CPU's.
 kw::Plugin load_cpu();
 
-// Those with arithmetic, and the rest.
-std::vector<DType> all_dtypes();
-std::vector<DType> storage_dtypes();
 Tensor on(kw::Device device, kw::ListRef<int64_t> sizes = {2});
 // 0, 1, 2, ... in row-major order.
 Tensor counting(kw::ListRef<int64_t> sizes, DType dtype = DType::Float32);

@@ -11,6 +11,9 @@ void register_autograd(Library& library);
 void register_derivatives(Library& library);
 void register_verify(Library& library);
 
+// What the layer Verify does, around `run`, which runs a kernel of that backend on these arguments and results.
+void verify(const OperatorHandle& op, TensorTypeId backend, Args args, Results results, FunctionRef<void()> run);
+
 // The backend that a call goes on to, from the ids below a layer. The CPU if there is none.
 inline TensorTypeId backend_of(TensorTypeSet below) {
   TensorTypeSet backends;

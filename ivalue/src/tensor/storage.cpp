@@ -1,4 +1,5 @@
 #include <keyway/storage.h>
+#include <keyway/storage_watcher.h>
 
 #include <chrono>
 #include <thread>
@@ -22,7 +23,8 @@ constexpr uint64_t kTrialWrites = 64;
 
 Memory allocate(int64_t bytes, Device device) {
   if (bytes == 0 || device.is_meta()) return {};
-  const auto size = static_cast<size_t>(bytes);
+  const int64_t spare = detail::storage_watcher != nullptr ? detail::StorageWatcher::kSpareBytes : 0;
+  const size_t size = static_cast<size_t>(bytes) + static_cast<size_t>(spare);
   const Memory memory = device.is_cpu() ? detail::allocate_host(size) : detail::allocate_on_device(size, device);
   if (memory.data == nullptr)
     fail_unnamed(ErrorCode::OutOfMemory, "Out of memory: cannot allocate ", bytes, " bytes on ", device, ".");
@@ -33,6 +35,11 @@ void free_memory(const Memory& memory) {
   if (memory.release != nullptr) memory.release(memory.context);
 }
 
+void tell_watcher(Storage& storage, int64_t kept) {
+  if (detail::storage_watcher != nullptr && storage.data() != nullptr) [[unlikely]]
+    detail::storage_watcher->on_allocation(storage, kept);
+}
+
 int64_t checked_size(int64_t bytes) {
   if (bytes < 0) fail_unnamed(ErrorCode::InvalidArgument, "A storage cannot have ", bytes, " bytes.");
   return bytes;
@@ -41,14 +48,21 @@ int64_t checked_size(int64_t bytes) {
 }  // namespace
 
 KEYWAY_THREAD_LOCAL uint64_t detail::thread_token = 0;
+KEYWAY_THREAD_LOCAL detail::StorageWatcher* detail::storage_watcher = nullptr;
 
 Storage::Storage(int64_t bytes, Device device)
     : bytes_(checked_size(bytes)), device_(detail::with_index(device)), state_{.growable = true} {
-  if (device.is_cpu() &&
-      static_cast<size_t>(bytes) <= (detail::chosen_cpu_allocator() == nullptr ? sizeof small_ : 0)) {
+  const bool ordinary = detail::chosen_cpu_allocator() == nullptr && detail::storage_watcher == nullptr;
+  if (device.is_cpu() && static_cast<size_t>(bytes) <= (ordinary ? sizeof small_ : 0)) {
     memory_.data = small_;
-  } else {
-    memory_ = allocate(bytes, device_);
+    return;
+  }
+  memory_ = allocate(bytes, device_);
+  try {
+    if (bytes != 0) tell_watcher(*this, 0);
+  } catch (...) {
+    free_memory(memory_);
+    throw;
   }
 }
 
@@ -97,7 +111,7 @@ void Storage::reserve(int64_t bytes) {
     throw;
   }
   free_memory(std::exchange(memory_, larger));
-  bytes_ = bytes;
+  tell_watcher(*this, std::exchange(bytes_, bytes));
 }
 
 }  // namespace keyway

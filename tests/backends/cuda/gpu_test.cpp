@@ -2,8 +2,6 @@
 #include <cuda_runtime_api.h>
 #include <keyway/cuda.h>
 
-#include <iostream>
-
 #include "backends/target.h"
 
 namespace {
@@ -11,12 +9,6 @@ namespace {
 int64_t gpu_count() {
   load_cpu();
   return kw::call("cuda::device_count", {})[0].to<int64_t>();
-}
-
-void skip_unless(bool possible, const char* reason) {
-  if (possible) return;
-  std::cout << "Skipped: " << reason << std::endl;  // NOLINT(performance-avoid-endl): nothing flushes after _Exit
-  std::_Exit(KEYWAY_SKIPPED);
 }
 
 void need_gpus(int64_t count) { skip_unless(gpu_count() >= count, "too few GPUs."); }

@@ -229,12 +229,17 @@ class Verifier {
 };
 
 void verify_call(const OperatorHandle& op, TensorTypeSet below, Args args, Results results) {
-  const Verifier verifier(op, detail::backend_of(below), args);
-  op.redispatch_boxed(below, args, results);
-  verifier.check(Args(results));
+  detail::verify(op, detail::backend_of(below), args, results, [&] { op.redispatch_boxed(below, args, results); });
 }
 
 }  // namespace
+
+void detail::verify(const OperatorHandle& op, TensorTypeId backend, Args args, Results results,
+                    FunctionRef<void()> run) {
+  const Verifier verifier(op, backend, args);
+  run();
+  verifier.check(Args(results));
+}
 
 void detail::register_verify(Library& library) { library.fallback(library.layer("Verify"), verify_call); }
 

@@ -1,4 +1,4 @@
-#include "conformance/check_cases.h"
+#include "conformance/cases.h"
 
 #include <keyway/ops.h>
 #include <keyway/shapes.h>
@@ -8,31 +8,37 @@
 #include <numeric>
 
 namespace keyway::detail {
+
+Tensor patterned(const Geometry& form, DType dtype, int64_t seed) {
+  const int64_t count = storage_bytes(form, DType::UInt8);
+  if (is_storage_dtype(dtype)) {
+    const Tensor bytes = empty({count}, DType::UInt8);
+    std::iota(bytes.data<uint8_t>(), bytes.data<uint8_t>() + count, static_cast<uint8_t>(seed));
+    return view(bytes, dtype).view(form);
+  }
+  constexpr int64_t kPeriod = 7;
+  // Large tensors are copied from a longer row, since short rows are slow.
+  std::vector<std::complex<double>> values(count < 10'000 ? kPeriod : 100 * kPeriod);
+  const bool whole = kind_of(dtype) < DTypeKind::Floating;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto step = static_cast<double>(((static_cast<int64_t>(i) * 5) + seed) % kPeriod);
+    values[i] = whole ? step - (is_unsigned(dtype) ? 0 : 2) : std::complex<double>(0.25 + (step / 2), step / 8);
+  }
+  const int64_t row = std::ssize(values);
+  const Tensor rows = copy_(empty({(count / row) + 1, row}, dtype), to(tensor<std::complex<double>>(values), dtype));
+  // The storage ends with the last element, so that a write just past that is past the storage.
+  return copy_(empty({count}, dtype), rows.view({{count}, {1}})).view(form);
+}
+
 namespace {
 
 using Form = Geometry;
-
-// Small numbers that every dtype holds, and whose powers stay finite. A storage dtype gets each bit pattern in turn.
-Tensor make(const Form& form, DType dtype, int64_t seed = 0) {
-  if (is_storage_dtype(dtype)) {
-    const Tensor bytes = empty({storage_bytes(form, dtype)}, DType::UInt8);
-    std::iota(bytes.data<uint8_t>(), bytes.data<uint8_t>() + bytes.numel(), static_cast<uint8_t>(seed));
-    return view(bytes, dtype).view(form);
-  }
-  std::vector<std::complex<double>> values(static_cast<size_t>(storage_bytes(form, DType::UInt8) + 1));
-  const bool whole = kind_of(dtype) < DTypeKind::Floating;
-  for (size_t i = 0; i < values.size(); ++i) {
-    const auto step = static_cast<double>(((static_cast<int64_t>(i) * 5) + seed) % 7);
-    values[i] = whole ? step - (is_unsigned(dtype) ? 0 : 2) : std::complex<double>(0.25 + (step / 2), step / 8);
-  }
-  return to(tensor<std::complex<double>>(values), dtype).view(form);
-}
 
 Tensor single(double value, DType dtype) { return to(tensor<double>({value}, {}), dtype); }
 
 class Arithmetic {
  public:
-  Arithmetic(DType dtype, double pow_bound, FunctionRef<void(const CheckCase&)> visitor)
+  Arithmetic(DType dtype, double pow_bound, CaseVisitor visitor)
       : dtype_(dtype), pow_bound_(pow_bound), visitor_(visitor) {}
 
   void run() const {
@@ -46,16 +52,19 @@ class Arithmetic {
     precision();
     for (size_t other = 0; other < kDTypeCount; ++other) mixed(static_cast<DType>(other));
     if (kind_of(dtype_) == DTypeKind::Floating) special_values();
+    if (kind_of(dtype_) == DTypeKind::Integer && element_size(dtype_) >= 4) wide_integers();
   }
 
  private:
-  void exact(const char* op, Sample args) const { visitor_({.op = concat("core::", op), .args = std::move(args)}); }
+  void exact(std::string_view op, Sample args) const {
+    visitor_({.op = concat("core::", op), .args = std::move(args)});
+  }
   void power(const char* op, Sample args, bool scalars_stay = false) const {
     // The CPU may be 1 ULP out too. A complex number's error is relative to its modulus.
     const double ulps = kind_of(dtype_) == DTypeKind::Complex ? 128 : pow_bound_ + 1;
     visitor_({.op = concat("core::", op), .args = std::move(args), .ulps = ulps, .scalars_stay = scalars_stay});
   }
-  Tensor x(const Form& form, int64_t seed = 0) const { return make(form, dtype_, seed); }
+  Tensor x(const Form& form, int64_t seed = 0) const { return patterned(form, dtype_, seed); }
 
   void functional(const Form& form) const {
     exact("square", {x(form)});
@@ -84,6 +93,14 @@ class Arithmetic {
       power("pow.Tensor_Scalar_out", {x(form), 3, x(out, 1)});
       power("pow.Tensor_Tensor_out", {x(plain), x(form, 3), x(out, 1)});
       power("pow.Scalar_out", {2, x(plain), x(out, 1)});
+    }
+    for (const char* op : {"add", "mul"}) {
+      for (const Form& out : {form, Form{{0}, {1}}}) {
+        exact(concat(op, ".Tensor_out"), {x(plain), x(form, 3), x(out, 1)});
+        exact(concat(op, ".Scalar_out"), {x(form), 3, x(out, 1)});
+      }
+      exact(concat(op, "_.Tensor"), {x(form), x(plain, 3)});
+      exact(concat(op, "_.Scalar"), {x(form), 3});
     }
     exact("square_", {x(form)});
     power("pow_.Scalar", {x(form), 3});
@@ -121,13 +138,41 @@ class Arithmetic {
     power("pow.Scalar", {3, all()});
   }
 
+  // Numbers that change on a way through floating point, and neighbours that become equal there.
+  void wide_integers() const {
+    const int64_t edge = element_size(dtype_) == 8 ? int64_t{1} << 53U : int64_t{1} << 24U;
+    const auto these = [](ListRef<int64_t> values, DType dtype) { return to(tensor<int64_t>(values), dtype); };
+    const auto wide = [&] { return these({edge + 1, -edge - 3, (edge * 100) + 1, -1}, dtype_); };
+    exact("equal", {these({1, edge + 1}, dtype_), these({1, edge}, dtype_)});
+    exact("equal", {these({-1}, dtype_), these({-2}, dtype_)});
+    for (const DType other :
+         {DType::UInt32, DType::UInt64, DType::Int32, DType::Int64, DType::Float32, DType::Float64}) {
+      exact("equal", {these({edge + 1}, dtype_), these({edge}, other)});
+      exact("equal", {these({edge}, other), these({edge + 1}, dtype_)});
+      exact("equal", {these({-1}, dtype_), these({-1}, other)});
+      exact("to", {wide(), TensorOptions(other)});
+    }
+    const Form gaps{{4}, {3}};
+    exact("copy_", {x(gaps), wide()});
+    exact("fill_", {x(gaps), edge + 1});
+    exact("add.Scalar", {x(gaps), edge + 1});
+    exact("mul.Scalar", {x(gaps), edge + 1});
+    exact("add.Tensor", {wide(), wide()});
+    exact("add_.Tensor", {wide(), x(gaps)});
+    exact("mul_.Tensor", {wide(), x(gaps)});
+    exact("square_", {wide()});
+    exact("sum_to_size", {wide(), list({})});
+    power("pow.Tensor_Scalar", {wide(), 1});
+    power("pow_.Tensor", {these({-1, 3}, dtype_), these({edge + 1, 39}, dtype_)});
+  }
+
   void mixed(DType other) const {
     const Form form{{6}, {1}};
     const Arithmetic wider(std::max(dtype_, other), pow_bound_, visitor_);
-    wider.power("pow.Tensor_Tensor", {x(form), make(form, other, 3)});
+    wider.power("pow.Tensor_Tensor", {x(form), patterned(form, other, 3)});
     wider.power("pow.Tensor_Tensor", {x(form), single(2, other)}, true);
-    exact("square.out", {x(form), make(form, other)});
-    exact("equal", {to(make(form, DType::Bool), dtype_), to(make(form, DType::Bool), other)});
+    exact("square.out", {x(form), patterned(form, other)});
+    exact("equal", {to(patterned(form, DType::Bool), dtype_), to(patterned(form, DType::Bool), other)});
     exact("equal", {single(16777217, dtype_), single(16777217, other)});
     exact("to", {x(form), TensorOptions(other)});
   }
@@ -157,17 +202,17 @@ class Arithmetic {
 
   DType dtype_;
   double pow_bound_;
-  FunctionRef<void(const CheckCase&)> visitor_;
+  CaseVisitor visitor_;
 };
 
 // The operators that only move elements, and so serve every dtype.
-void moving_cases(DType dtype, FunctionRef<void(const CheckCase&)> visitor) {
+void moving_cases(DType dtype, CaseVisitor visitor) {
   const auto exact = [&](const char* op, Sample args) {
     visitor({.op = concat("core::", op), .args = std::move(args)});
   };
   const auto ints = [](ListRef<int64_t> values) { return IValue(values); };
   for (const Form& form : {Form{{2, 1, 4}, {4, 4, 1}}, Form{{2, 1, 4}, {1, 5, 3}, 2}}) {
-    const auto x = [&] { return make(form, dtype); };
+    const auto x = [&] { return patterned(form, dtype); };
     exact("view", {x(), ints({2, 2, -1})});
     exact("view.dtype", {x(), DType::UInt8});
     exact("reshape", {x(), ints({-1})});
@@ -178,6 +223,9 @@ void moving_cases(DType dtype, FunctionRef<void(const CheckCase&)> visitor) {
     exact("squeeze.dim", {x(), 1});
     exact("squeeze.dims", {x(), ints({0, 1})});
     exact("unsqueeze", {x(), -1});
+    exact("transpose", {x(), 0, -1});
+    exact("expand", {x(), ints({3, -1, 5, -1})});
+    exact("resize_", {x(), ints({3, 2})});
     exact("contiguous", {x()});
     exact("clone", {x()});
     visitor({.op = "core::empty_like", .args = {x()}, .uninitialized = true});
@@ -186,33 +234,33 @@ void moving_cases(DType dtype, FunctionRef<void(const CheckCase&)> visitor) {
 }
 
 // Every bit pattern goes in, and numbers that round, overflow and underflow come out.
-void storage_dtype_cases(DType dtype, FunctionRef<void(const CheckCase&)> visitor) {
+void storage_dtype_cases(DType dtype, CaseVisitor visitor) {
   const auto exact = [&](const char* op, Sample args) {
     visitor({.op = concat("core::", op), .args = std::move(args)});
   };
   const Form all{{256}, {1}};
   const Form turned{{16, 16}, {1, 16}};
-  exact("copy_", {make(all, dtype, 1), make(all, dtype)});
-  exact("copy_", {make({{16, 16}, {33, 2}}, dtype, 1), make(turned, dtype)});
-  exact("square", {make(all, dtype)});
+  exact("copy_", {patterned(all, dtype, 1), patterned(all, dtype)});
+  exact("copy_", {patterned({{16, 16}, {33, 2}}, dtype, 1), patterned(turned, dtype)});
+  exact("square", {patterned(all, dtype)});
   for (const Form& form : {all, Form{{3, 4}, {11, 2}, 3}}) {
-    exact("fill_", {make(form, dtype), -1.5});
-    exact("equal", {make(form, dtype), make(form, dtype)});
-    exact("equal", {make(form, dtype), make(form, dtype, 1)});
+    exact("fill_", {patterned(form, dtype), -1.5});
+    exact("equal", {patterned(form, dtype), patterned(form, dtype)});
+    exact("equal", {patterned(form, dtype), patterned(form, dtype, 1)});
   }
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const Tensor edges = tensor<double>({0.0, -0.0, 1.0625, 1.1875, -1.125, 1.375, 3e-3, -1e-3, 2.3e-5, -1e-9, 240, 248,
                                        464, 465, 61439, -61440, kInfinity, -kInfinity, std::nan("")});
   for (size_t index = 0; index < kAllDTypeCount; ++index) {
     const auto other = static_cast<DType>(index);
-    exact("to", {make(turned, dtype), TensorOptions(other)});
+    exact("to", {patterned(turned, dtype), TensorOptions(other)});
     if (!is_storage_dtype(other)) exact("to", {to(edges, other), TensorOptions(dtype)});
   }
 }
 
 }  // namespace
 
-void for_each_builtin_case(double pow_bound, FunctionRef<void(const CheckCase&)> visitor) {
+void for_each_small_case(double pow_bound, CaseVisitor visitor) {
   for (size_t dtype = 0; dtype < kDTypeCount; ++dtype) Arithmetic(static_cast<DType>(dtype), pow_bound, visitor).run();
   for (size_t index = 0; index < kAllDTypeCount; ++index) {
     const auto dtype = static_cast<DType>(index);

@@ -1,0 +1,48 @@
+// Runs the built-in operators' cases on the CPU and on the device.
+#include "conformance/cases.h"
+#include "conformance/checker.h"
+#include "conformance/trial.h"
+#include "conformance/variants.h"
+
+#include <keyway/device_info.h>
+
+namespace keyway::detail {
+namespace {
+
+Verdict run_case(const CheckCase& each, Device device, Checker::Notes& notes) {
+  const Sample args = each.make_args ? each.make_args() : each.args;
+  notes.arguments = describe_arguments(args);
+  const BoundCall call = with_margins(bind_sample(find_op(each.op), args));
+  const Trial expected(call, {.fill = 0, .scalars_stay = each.scalars_stay});
+  const Trial got(call, {.device = device, .scalars_stay = each.scalars_stay});
+  const bool lacking = lacks_dtype(device, args);
+  // A backend need not serve the storage dtypes, nor have a fallback for those that it says it lacks.
+  if (got.refusal && !expected.refusal && (lacking || holds_storage_dtype(args)) &&
+      (got.refusal->code == ErrorCode::TypeMismatch || (lacking && got.refusal->code == ErrorCode::NoKernel))) {
+    return Verdict::Unsupported;
+  }
+  if (got.refusal && expected.refusal && holds_storage_dtype(args) && got.refusal->code == ErrorCode::TypeMismatch)
+    return Verdict::RightlyRefused;
+  judge(got, expected,
+        {.tolerance = [&](DType /*dtype*/) { return testing::Tolerance{.ulps = each.ulps}; },
+         .expected_is = "the CPU gives",
+         .device = device,
+         .ignores_values = each.uninitialized,
+         .mentions_poison = true});
+  if (expected.refusal) return Verdict::RightlyRefused;
+  return lacking ? Verdict::PassedLackingDType : Verdict::Passed;
+}
+
+}  // namespace
+
+void check_builtins(Checker& checker) {
+  const auto run = [&](const CheckCase& each) {
+    checker.run(checker.next_name(each.op), each.op,
+                [&](Checker::Notes& notes) { return run_case(each, checker.device(), notes); });
+  };
+  const double pow_bound = pow_error_bound(checker.device());
+  for_each_small_case(pow_bound, run);
+  for_each_limit_case(pow_bound, run);
+}
+
+}  // namespace keyway::detail

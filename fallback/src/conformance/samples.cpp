@@ -1,0 +1,229 @@
+// Authors' samples: keeping them, and checking every kernel and form of an operator on them.
+#include <absl/strings/str_replace.h>
+#include <keyway/check.h>
+
+#include <algorithm>
+#include <set>
+
+#include "conformance/checker.h"
+#include "conformance/differences.h"
+#include "conformance/trial.h"
+#include "conformance/variants.h"
+
+namespace keyway {
+namespace detail {
+namespace {
+
+// What an operator in the namespace `check` returns.
+struct SampleSet {
+  static constexpr std::string_view kTypeName = "keyway.Samples";
+
+  std::string op;
+  std::function<std::vector<Sample>()> make;
+  SampleOptions options;
+};
+
+using Kernel = Explanation::Kernel;
+
+std::string label_of(const Kernel& kernel) {
+  return concat("the ", kernel.kind == Coverage::Composite ? "composite" : kernel.id, " kernel of rank ", kernel.rank,
+                " (", kernel.origin, ")");
+}
+
+// One sample's cases: the sample itself, its variants and its derivative.
+class SampleCheck {
+ public:
+  SampleCheck(Checker& checker, const SampleSet& set, const Sample& sample)
+      : checker_(checker), set_(set), sample_(sample), name_(checker.next_name(set.op)) {}
+
+  void run() {
+    checker_.run(name_, set_.op, [&](Checker::Notes& notes) {
+      notes.arguments = describe_arguments(sample_);
+      const Trial& base = expected();
+      if (base.refusal) throw Fault{concat("the CPU refuses the sample: ", base.refusal->message)};
+      return check({.call = bind_sample(base.call.op, sample_)}, true);
+    });
+    if ((!expected_ && !checker_.prepare(name_)) || !has_expected()) return;
+    const BoundCall call = bind_sample(expected().call.op, sample_);
+    for (const Variant& variant : variants_of(call, expected().results, set_.options)) {
+      checker_.run(concat(name_, ":", variant.label), variant.call.op.name(), [&](Checker::Notes& notes) {
+        notes.arguments = describe_arguments(variant.call.args);
+        return check(variant, false);
+      });
+    }
+    if (!checker_.device().is_cpu() || !set_.options.exact_derivative || !has_derivative(call)) return;
+    checker_.run(concat(name_, ":derivative"), set_.op, [&](Checker::Notes& notes) {
+      notes.arguments = describe_arguments(call.args);
+      return check_derivative(call) ? Verdict::Passed : Verdict::Unsupported;
+    });
+  }
+
+ private:
+  // What the author's reference gives for the sample, or else the lowest CPU kernel that takes it, or else the
+  // composite.
+  const Trial& expected() {
+    if (expected_) return *expected_;
+    const BoundCall call = bind_sample(find_op(set_.op), sample_);
+    TrialSetup setup{.fill = 0, .function = set_.options.reference};
+    source_ = "the reference";
+    if (!setup.function) {
+      const std::vector<Kernel> kernels = kernels_taking(call.op, kCPU, call.args);
+      for (const Kernel& kernel : kernels) {
+        if (!setup.kernel || kernel.kind == setup.kernel->kind) setup.kernel = kernel;
+      }
+      source_ = setup.kernel ? label_of(*setup.kernel) : "the CPU";
+      if (kernels.size() == 1 && checker_.device().is_cpu()) {
+        checker_.note(concat(set_.op,
+                             " has one kernel and no reference, so its values were compared only with its own. ",
+                             "Give it a SampleOptions::reference."));
+      }
+    }
+    return expected_.emplace(call, setup);
+  }
+
+  // If it has none, the sample's own case says why.
+  bool has_expected() {
+    try {
+      return !expected().refusal;
+    } catch (const Fault&) {
+      return false;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  testing::Tolerance tolerance_for(DType dtype) const {
+    const auto found = set_.options.tolerance_for.find(dtype);
+    if (found != set_.options.tolerance_for.end()) return found->second;
+    return set_.options.tolerance.value_or(testing::default_tolerance(dtype));
+  }
+
+  void compare_with_sample(const Variant& variant, const Trial& got, Device device) {
+    const Comparison how{
+        .tolerance = [this](DType dtype) { return tolerance_for(dtype); },
+        .expected_is = concat(source_, variant.label.empty() ? " gives" : " gives for the sample itself"),
+        .device = device,
+        .mentions_poison = true};
+    if (variant.result_arguments.empty()) return judge(got, expected(), how);
+    for (size_t i = 0; i < variant.result_arguments.size(); ++i) {
+      const size_t argument = variant.result_arguments[i];
+      if (const auto found = compare(got.call.args[argument], expected().results[i], how))
+        throw Fault{concat("argument '", got.call.op.schema().arguments[argument].name, "': ", *found)};
+    }
+  }
+
+  // A call, and then each other kernel that takes its arguments. A kernel may refuse a variant, but not the sample.
+  Verdict check(const Variant& variant, bool is_sample) {
+    const Device device = checker_.device();
+    // A variant that goes wrong on the CPU is for the CPU's check to report, and says nothing of the device.
+    if (!is_sample && !device.is_cpu() && !agrees_on_cpu(variant)) return Verdict::Unsupported;
+    const Trial got(variant.call, {.device = device});
+    const bool lacking = lacks_dtype(device, variant.call.args);
+    if (got.refusal && (is_sample ? lacking : is_polite(*got.refusal))) return Verdict::Unsupported;
+    const std::vector<Kernel> kernels = kernels_taking(got.call.op, device.type(), got.call.args);
+    blame(kernels.empty() ? nullptr : kernels.data(), [&] {
+      if (got.refusal) throw Fault{got.refusal->message};
+      compare_with_sample(variant, got, device);
+    });
+    for (size_t i = 1; i < kernels.size(); ++i) {
+      blame(&kernels[i], [&] {
+        const Trial other(variant.call, {.device = device, .kernel = kernels[i]});
+        if (!other.refusal) return compare_with_sample(variant, other, device);
+        // A composite may use operators that this backend or dtype lacks.
+        if ((is_sample && kernels[i].kind != Coverage::Composite) || !is_polite(*other.refusal))
+          throw Fault{other.refusal->message};
+      });
+    }
+    return lacking ? Verdict::PassedLackingDType : Verdict::Passed;
+  }
+
+  bool agrees_on_cpu(const Variant& variant) {
+    try {
+      const Trial trial(variant.call, {});
+      if (!trial.refusal) compare_with_sample(variant, trial, Device());
+      return !trial.refusal;
+    } catch (const Fault&) {
+      return false;
+    }
+  }
+
+  // Whether it says that the arguments are not wanted, and not that the device has failed.
+  static bool is_polite(const Trial::Refusal& refusal) { return refusal.code != ErrorCode::Backend; }
+
+  static void blame(const Kernel* kernel, FunctionRef<void()> body) {
+    try {
+      body();
+    } catch (Fault& fault) {
+      if (kernel != nullptr) fault.reason = concat("in ", label_of(*kernel), ", ", fault.reason);
+      throw;
+    }
+  }
+
+  Checker& checker_;
+  const SampleSet& set_;
+  const Sample& sample_;
+  std::string name_;
+  std::optional<Trial> expected_;
+  std::string source_;  // of the expected values
+};
+
+bool is_keyways_own(const std::string& op) {
+  return std::ranges::any_of(std::array{"core::", "check::", "cpu::", "cuda::"},
+                             [&](const char* prefix) { return op.starts_with(prefix); });
+}
+
+void check_set(Checker& checker, const SampleSet& set, const std::vector<std::string>& forms) {
+  if (!checker.may_select(set.op) &&
+      std::ranges::none_of(forms, [&](const auto& form) { return checker.selects(form); }))
+    return;
+  std::vector<Sample> samples;
+  std::string problem = "the function that makes its samples gave none.";
+  try {
+    samples = set.make();
+  } catch (const std::exception& error) {
+    problem = concat("the function that makes its samples threw: ", error.what());
+  }
+  if (samples.empty())
+    checker.run(checker.next_name(set.op), set.op, [&](Checker::Notes& /*notes*/) -> Verdict { throw Fault{problem}; });
+  for (const Sample& sample : samples) SampleCheck(checker, set, sample).run();
+}
+
+}  // namespace
+
+void check_samples(Checker& checker) {
+  const std::vector<OperatorHandle> ops = list_ops();
+  std::set<std::string> covered;
+  for (const OperatorHandle& source : ops) {
+    if (!source.name().starts_with("check::")) continue;
+    const auto set = call(source.name(), {}).at(0).to<Opaque<SampleSet>>();
+    std::vector<std::string> forms;
+    if (const auto op = std::ranges::find(ops, set->op, &OperatorHandle::name); op != ops.end())
+      std::ranges::transform(other_forms(*op), std::back_inserter(forms), &OperatorHandle::name);
+    covered.insert(set->op);
+    covered.insert(forms.begin(), forms.end());
+    check_set(checker, *set, forms);
+  }
+  for (const OperatorHandle& op : ops) {
+    if (!is_keyways_own(op.name()) && !covered.contains(op.name()) && checker.selects(op.name()))
+      checker.note_without_samples(op.name());
+  }
+}
+
+}  // namespace detail
+
+void add_samples(Library& library, std::string_view op, std::function<std::vector<Sample>()> make,
+                 SampleOptions options, SourceLine where) {
+  if (!make) fail(ErrorCode::InvalidArgument, "add_samples: the function for ", op, " is null.");
+  const IValue set =
+      Opaque<detail::SampleSet>::make(detail::SampleSet{std::string(op), std::move(make), std::move(options)});
+  library.def(
+      concat("check::", absl::StrReplaceAll(std::string(op), {{"::", "__"}}), "() -> Any"), [set] { return set; }, {},
+      where);
+}
+
+void add_samples(Library& library, std::string_view op, std::vector<Sample> (*make)(), double ulps, SourceLine where) {
+  add_samples(library, op, make, {.tolerance = testing::Tolerance{.ulps = ulps}, .outputs = std::vector<std::string>()},
+              where);
+}
+
+}  // namespace keyway

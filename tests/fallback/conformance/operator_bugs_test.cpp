@@ -1,0 +1,282 @@
+// Bugs planted in an author's operator, which is t::twice unless a test says otherwise.
+#include <keyway/autograd.h>
+#include <keyway/cpu_fallback.h>
+#include <keyway/overlap.h>
+#include <keyway/shapes.h>
+#include <keyway/structured.h>
+
+#include <numeric>
+
+#include "fallback/conformance/planted.h"
+#include "support/hidden_memory.h"
+
+namespace {
+
+using kw::testing::random_tensor;
+
+Tensor times(const Tensor& x, double factor) { return kw::contiguous(kw::mul(x, factor)); }
+Tensor twice(const Tensor& x) { return times(x, 2); }
+
+struct Author {
+  explicit Author(kw::SampleOptions options = {}) {
+    load_cpu();
+    lib.def("t::twice(Tensor x) -> Tensor");
+    kw::add_samples(
+        lib, "t::twice", [] { return std::vector<kw::Sample>{{random_tensor({3, 5})}, {random_tensor({64})}}; },
+        std::move(options));
+  }
+  // With a right kernel.
+  Author& right() {
+    lib.impl<twice>("t::twice", kw::kCPU);
+    return *this;
+  }
+  template <class F>
+  void has_bug(const char* op, std::string_view part, F kernel, kw::KernelOptions options = {},
+               kw::KernelKey key = kw::kCPU) {
+    lib.impl(op, key, kernel, options);
+    expect_found("cpu", {.only = "t::*"}, part);
+  }
+
+  kw::Library lib{"test"};
+};
+
+void check_passes(kw::Device device = {}) { kw::testing::assert_checks(device, "t::*"); }
+
+// Each dot product is summed in `lanes` parts.
+Tensor matmul(const Tensor& a, const Tensor& b, int64_t lanes) {
+  Tensor c = kw::empty({a.size(0), b.size(1)});
+  for (int64_t i = 0; i < c.numel(); ++i) {
+    std::vector<float> parts(static_cast<size_t>(lanes));
+    for (int64_t k = 0; k < a.size(1); ++k) {
+      parts[static_cast<size_t>(k % lanes)] += a.data<float>()[(i / c.size(1) * a.stride(0)) + (k * a.stride(1))] *
+                                               b.data<float>()[(k * b.stride(0)) + (i % c.size(1) * b.stride(1))];
+    }
+    c.data<float>()[i] = std::accumulate(parts.begin(), parts.end(), 0.0F);
+  }
+  return c;
+}
+
+}  // namespace
+
+TEST_CASE("a matrix product passes in any order of summing and at any scale, and a dropped term does not") {
+  load_cpu();
+  kw::Library lib("test");
+  lib.def("t::mm(Tensor a, Tensor b) -> Tensor");
+  lib.impl("t::mm", kw::kCPU, [](const Tensor& a, const Tensor& b) { return matmul(a, b, 1); });
+  lib.impl("t::mm", kw::kCPU, [](const Tensor& a, const Tensor& b) { return matmul(a, b, 16); }, {.rank = 1});
+  const kw::TensorTypeId chip = lib.backend("chip", hidden::kOneDevice);
+  lib.impl("t::mm", chip, [](const Tensor& a, const Tensor& b) {
+    return kw::to(matmul(kw::to(a, kw::Device()), kw::to(b, kw::Device()), 64), a.device());
+  });
+  kw::add_samples(lib, "t::mm", [] {
+    std::vector<kw::Sample> samples;
+    for (const double scale : {1e-12, 1.0, 1e12})
+      samples.push_back({kw::mul(random_tensor({12, 4096}), scale), random_tensor({4096, 9}, {}, 1)});
+    return samples;
+  });
+  check_passes();
+  check_passes("chip");
+  lib.impl("t::mm", kw::kCPU,
+           [](const Tensor& a, const Tensor& b) { return matmul(kw::slice(a, 1, 1), kw::slice(b, 0, 1), 16); },
+           {.rank = 2});
+  const kw::CheckResult result = kw::run_checks("cpu", {.only = "t::mm"});
+  for (const char* name : {"t::mm/0", "t::mm/1", "t::mm/2"})
+    CHECK(std::ranges::count(result.failures, name, &kw::CheckResult::Failure::name) == 1);
+}
+
+TEST_CASE("planted: a CPU kernel multiplies by 999 beside a composite") {
+  Author author;
+  author.lib.impl<twice>("t::twice", kw::kComposite);
+  author.has_bug("t::twice", "in the composite kernel", [](const Tensor& x) { return times(x, 999); });
+}
+
+TEST_CASE("planted: the only kernel disagrees with the reference") {
+  Author({.reference = [](kw::Args args) {
+    return std::vector<IValue>{twice(args[0].to<Tensor>())};
+  }}).has_bug("t::twice", "the reference gives", [](const Tensor& x) { return times(x, 2.001); });
+}
+
+TEST_CASE("planted: a conditional kernel is wrong") {
+  Author().right().has_bug("t::twice", "in the CPU kernel of rank 5", [](const Tensor& x) { return times(x, -2); },
+                           {.rank = 5, .when = [](kw::Args args) { return args[0].to<Tensor>().numel() % 8 == 0; }});
+}
+
+TEST_CASE("planted: a kernel that a higher one hides is wrong") {
+  Author author;
+  author.right().lib.impl<twice>("t::twice", kw::kCPU, {.rank = 2});
+  author.has_bug("t::twice", "in the CPU kernel of rank 1", [](const Tensor& x) { return times(x, 3); }, {.rank = 1});
+}
+
+TEST_CASE("planted: the Meta kernel gives another shape") {
+  Author().right().has_bug(
+      "t::twice", "its Meta kernel gives", [](const Tensor& x) { return kw::empty({x.numel()}, x.options()); }, {},
+      kw::kMeta);
+}
+
+TEST_CASE("planted: an operator reads its input as contiguous") {
+  Author().has_bug("t::twice", "with strides [1, 3]", [](const Tensor& x) {
+    return twice(x.view({x.sizes(), kw::contiguous_strides(x.sizes()), x.storage_offset()}));
+  });
+}
+
+TEST_CASE("planted: an operator reads from the start of the storage") {
+  Author().has_bug("t::twice", "for the sample itself",
+                   [](const Tensor& x) { return twice(x.view({x.sizes(), x.strides()})); });
+}
+
+TEST_CASE("planted: an operator leaves part of its result unwritten") {
+  Author().has_bug("t::twice", "is it ever written?", [](const Tensor& x) {
+    Tensor y = kw::empty(x.sizes());
+    kw::copy_(kw::slice(y, 0, 1), kw::slice(twice(x), 0, 1));
+    return y;
+  });
+}
+
+TEST_CASE("planted: an operator adds to fresh memory") {
+  Author().has_bug("t::twice", "is nan", [](const Tensor& x) { return kw::add(kw::empty(x.sizes()), twice(x)); });
+}
+
+TEST_CASE("planted: an operator writes past its result") {
+  Author().has_bug("t::twice", "past the end", [](const Tensor& x) {
+    Tensor y = twice(x);
+    y.data<float>()[y.numel()] = 1;
+    return y;
+  });
+}
+
+TEST_CASE("planted: the out form takes its output as contiguous") {
+  Author author;
+  author.right().lib.def("t::twice.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)");
+  author.has_bug("t::twice.out", "argument 'out'", [](const Tensor& x, const Tensor& out) {
+    kw::resize_(out, x.sizes());
+    kw::copy_(out.view({x.sizes(), kw::contiguous_strides(x.sizes()), out.storage_offset()}), twice(x));
+    return out;
+  });
+}
+
+TEST_CASE("planted: the in-place form differs") {
+  Author author;
+  author.right().lib.def("t::twice_(Tensor(a!) x) -> Tensor(a!)");
+  author.has_bug("t::twice_", "argument 'x'", [](const Tensor& x) { return kw::copy_(x, times(x, 4)); });
+}
+
+TEST_CASE("planted: a kernel reads its output, or takes two tensors as laid out alike") {
+  load_cpu();
+  kw::Library lib("test");
+  lib.def("t::into(Tensor! out, Tensor x) -> ()");
+  const auto samples = [] { return std::vector<kw::Sample>{{kw::zeros({3, 5}), random_tensor({3, 5})}}; };
+  const auto accumulate = [](const Tensor& out, const Tensor& x) { kw::call("core::add_", {out, x}); };
+  SECTION("it reads its output") {
+    kw::add_samples(lib, "t::into", samples);
+    lib.impl("t::into", kw::kCPU, accumulate);
+    CHECK(expect_found("cpu", {.only = "t::*"}, "is nan").failures.at(0).name == "t::into/0:poisoned");
+  }
+  SECTION("which is no bug if its author says so") {
+    kw::add_samples(lib, "t::into", samples, {.outputs = std::vector<std::string>()});
+    lib.impl("t::into", kw::kCPU, accumulate);
+    check_passes();
+  }
+  SECTION("it takes them as laid out alike") {
+    kw::add_samples(lib, "t::into", samples);
+    lib.impl("t::into", kw::kCPU, [](const Tensor& out, const Tensor& x) {
+      kw::copy_(out, kw::is_dense(x) && kw::is_dense(out) ? x.view({x.sizes(), out.strides(), x.storage_offset()}) : x);
+    });
+    CHECK(expect_found("cpu", {.only = "t::*"}, "differ").failures.at(0).name == "t::into/0:transposed-0");
+  }
+}
+
+TEST_CASE("planted: a derivative is wrong, and a right one passes at a kink") {
+  load_cpu();
+  const double error = GENERATE(1.0, 1.02, -1.0);
+  const DType dtype = GENERATE(DType::Float32, DType::Float64);
+  CAPTURE(error, dtype);
+  kw::Library lib("test");
+  lib.def("t::size(Tensor x, Tensor scale) -> Tensor");
+  lib.impl("t::size", kw::kCPU, [dtype](const Tensor& x, const Tensor& scale) {
+    KEYWAY_CHECK(x.element_size() <= kw::element_size(dtype));
+    return kw::mul(kw::pow(kw::square(x), 0.5), scale);
+  });
+  kw::def_derivative(lib, "t::size", [error](const kw::Backward& call) -> std::vector<IValue> {
+    const Tensor x = call.arg(0).to<Tensor>();
+    const Tensor size = kw::pow(kw::square(x), 0.5);
+    const Tensor sign = kw::mul(x, kw::pow(kw::add(size, 1e-30), -1));
+    return {kw::mul(call.grad(), kw::mul(sign, call.arg(1).to<Tensor>())), kw::mul(call.grad(), kw::mul(size, error))};
+  });
+  kw::add_samples(lib, "t::size", [] {
+    return std::vector<kw::Sample>{
+        {kw::tensor<float>({-3, 0, 1e-9F, 0.5, 20, 1}, {2, 3}), kw::tensor<float>({1, -2, 3})}};
+  });
+  if (error != 1) return void(expect_found("cpu", {.only = "t::*"}, "of argument 'scale'"));
+  const kw::CheckResult result = kw::run_checks("cpu", {.only = "t::size/0:derivative"});
+  INFO(kw::to_string(result));
+  CHECK(result.rows.at(0).native == 1);
+}
+
+TEST_CASE("planted: a device's kernel ignores an argument that has a default") {
+  load_cpu();
+  kw::Library lib("test");
+  const kw::TensorTypeId id = lib.backend("chip", hidden::kOneDevice);
+  lib.def("t::count(Tensor[] x, int k=1) -> int[]");
+  lib.impl("t::count", kw::kCPU, [](kw::ListRef<Tensor> x, int64_t k) { return Ints{k * x[0].numel()}; });
+  lib.impl("t::count", id, [](kw::ListRef<Tensor> x, int64_t) { return Ints{x[0].numel()}; });
+  kw::add_samples(
+      lib, "t::count",
+      [] { return std::vector<kw::Sample>{{kw::list({counting({3})})}, {kw::list({counting({3})}), 2}, {1}}; }, 0);
+  const kw::CheckReport report = kw::check_backend("chip", "t::count");
+  CHECK(report.rows.at(0).native == 3);
+  CHECK(report.failures.at(0).reason.find("result 0: in item 0, it is 3, but the CPU kernel of rank 0") !=
+        std::string::npos);
+  CHECK(report.failures.back().reason.find("must be Tensor[]") != std::string::npos);
+}
+
+TEST_CASE("an author's tolerances and refusals are respected") {
+  const auto passes_with = [](kw::SampleOptions options) {
+    Author author(std::move(options));
+    author.right().lib.impl("t::twice", kw::kCPU, [](const Tensor& x) { return times(x, 2.002); }, {.rank = 1});
+    return kw::run_checks("cpu", {.only = "t::twice"}).failures.empty();
+  };
+  using kw::testing::Tolerance;
+  CHECK(!passes_with({}));
+  CHECK(passes_with({.tolerance = Tolerance{.rtol = 2e-3, .atol = 0}}));
+  CHECK(passes_with({.tolerance = Tolerance{.atol = 0.1}}));
+  CHECK(passes_with({.tolerance = Tolerance{.ulps = 20'000}}));
+  CHECK(passes_with({.tolerance = Tolerance(), .tolerance_for = {{DType::Float32, {.rtol = 2e-3}}}}));
+  CHECK(!passes_with({.tolerance_for = {{DType::Float64, {.rtol = 2e-3}}}}));
+
+  Author picky;
+  picky.lib.impl("t::twice", kw::kCPU, [](const Tensor& x) {
+    KEYWAY_CHECK(x.is_contiguous());
+    return twice(x);
+  });
+  const kw::CheckResult result = kw::run_checks("cpu", {.only = "t::*"});
+  CHECK((result.failures.empty() && result.rows.at(0).unsupported == 3));
+  CHECK(result.notes.at(0).starts_with("t::twice has one kernel and no reference"));
+}
+
+TEST_CASE("the check lists the operators with no samples") {
+  Author author;
+  author.right().lib.def<twice>("t::twice.other(Tensor x) -> Tensor");
+  author.lib.def<twice>("u::lonely(Tensor x) -> Tensor");
+  author.lib.def("t::twice_(Tensor(a!) x) -> Tensor(a!)", [](const Tensor& x) { return kw::copy_(x, twice(x)); });
+  const kw::CheckResult result = kw::run_checks("cpu", {.only = "t::*"});
+  CHECK(result.without_samples == std::vector<std::string>{"t::twice.other"});
+  CHECK(kw::to_string(result).find("kw::add_samples(lib, \"t::twice.other\"") != std::string::npos);
+  KEYWAY_REFUSES(kw::run_checks("cpu", {.only = "u::*"}), NotFound, "no samples", "u::lonely", "add_samples");
+
+  kw::add_samples(author.lib, "u::lonely", [] { return std::vector<kw::Sample>(); });
+  kw::add_samples(author.lib, "u::absent", [] { return std::vector<kw::Sample>{{1}}; });
+  const kw::CheckResult broken = kw::run_checks("cpu", {.only = "u::*"});
+  CHECK(broken.failures.at(0).reason.find("u::absent") != std::string::npos);
+  CHECK(broken.failures.at(1).reason.ends_with("gave none."));
+}
+
+TEST_CASE("JUnit's XML keeps what a kernel said as text") {
+  Author author;
+  author.lib.impl("t::twice", kw::kCPU,
+                  [](const Tensor&) -> Tensor { throw std::runtime_error("<a b=\"größe\">&\x01\xff\xed\xa0\x80]]>"); });
+  author.lib.def<twice>("t::other(Tensor x) -> Tensor");
+  const std::string xml = kw::junit_xml(kw::run_checks("cpu", {.only = "t::*"}));
+  INFO(xml);
+  CHECK(xml.find(R"(tests="2" failures="1" errors="0" skipped="1")") != std::string::npos);
+  CHECK(xml.find(R"(&#60;a b=&#34;größe&#34;&#62;&#38;\x01\xff\xed\xa0\x80]]&#62;)") != std::string::npos);
+}
