@@ -28,7 +28,7 @@ TEST_CASE("the closeness matcher gives the worst element and its index and how m
   const Tensor expected = kw::tensor<float>({1, 2, 3, 4, 5, 6}, {2, 3});
   CHECK_THAT(kw::mul(expected, 1.00001), kt::CloseTo(expected));
   CHECK(complaint(kw::tensor<float>({1, 2.5, 3, 4, 5, 9}, {2, 3}), expected) ==
-        "element [1, 2] is 9.0, but it should be 6.0. 2 of 6 differ by more than rtol 0.0001 and atol 0.0003, and that "
+        "element [1, 2] is 9.0, but it should be 6.0. 2 of 6 differ by more than rtol 0.0001 and atol 0.0002, and that "
         "is the worst.");
   CHECK(complaint(kw::tensor<int64_t>({(int64_t{1} << 60U) + 1}), kw::tensor<int64_t>({int64_t{1} << 60U}),
                   {{.rtol = 1}}) ==
@@ -51,9 +51,9 @@ TEST_CASE("special values are close only to themselves") {
   CHECK((is_close(1 + 0x1p-50, 1, {.ulps = 4}) && !is_close(1 + 0x1p-49, 1, {.ulps = 4})));
 }
 
-TEST_CASE("one huge element does not hide the others' errors") {
+TEST_CASE("huge elements do not hide the others' errors") {
   load_cpu();
-  CHECK(!complaint(kw::tensor<float>({1e30F, 1, 1.01F}), kw::tensor<float>({1e30F, 1, 1})).empty());
+  CHECK(!complaint(kw::tensor<float>({-1e9, -1e9, -1e9, 1.01F}), kw::tensor<float>({-1e9, -1e9, -1e9, 1})).empty());
 }
 
 TEST_CASE("the error matcher needs the code and every text") {

@@ -16,6 +16,7 @@ mv "$work/first" "$work/moved here"
 cmake -S "$1/tests/package/static" -B "$work/engine" -G Ninja -D CMAKE_PREFIX_PATH="$work/moved here" >/dev/null
 cmake --build "$work/engine"
 rm -r "$work/moved here"
+"$work/engine/llm_test"
 if nm -D "$work/engine/engine" | grep -E '\bdl(m?open|sym)'; then exit 1; fi
 diff <("$work/engine/engine") - <<'TEXT'
 cpu

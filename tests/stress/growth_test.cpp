@@ -76,3 +76,17 @@ TEST_CASE("a name can be defined with very many schemas in turn") {
   CHECK(wrong == 0);
   CHECK(define(0));
 }
+
+TEST_CASE("an error quotes so little of a huge input that its message stays whole") {
+  kw::Library lib("test");
+  lib.def("g::int(int x) -> ()", [](int64_t) {});
+  const std::string name(60'000, 'X');
+  for (const std::string& message :
+       {message_of([&] { kw::find_op(name); }), message_of([&] { kw::find_type_id(name); }),
+        message_of([&] { kw::parse_schema("f(" + name + " a) -> ()"); }),
+        message_of([&] { kw::parse_schema(name + name); }), message_of([&] { kw::call("g::int", {name}); }),
+        message_of([&] { kw::call("g::int", {doubled("text", 60)}); })}) {
+    INFO(message);
+    CHECK(message.size() + 8 <= kw::kMaxMessageBytes);  // one that lost its middle is within a few bytes of the limit
+  }
+}

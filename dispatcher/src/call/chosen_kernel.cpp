@@ -1,6 +1,8 @@
 // Running a kernel that the caller has chosen, and not the one that dispatch would.
 #include <keyway/explain.h>
 
+#include <algorithm>
+
 #include "call/boxed_call.h"
 #include "registry/errors.h"
 #include "registry/registry.h"
@@ -36,6 +38,12 @@ Device device_for(const Entry& entry, TensorTypeId backend, Args args) {
 }
 
 }  // namespace
+
+std::vector<Explanation::Kernel> all_kernels(const OperatorHandle& op, TensorTypeId backend) {
+  std::vector<Explanation::Kernel> all;
+  std::ranges::transform(hold_kernels(entry_of(op.table()), backend), std::back_inserter(all), &Held::about);
+  return all;
+}
 
 std::vector<Explanation::Kernel> kernels_taking(const OperatorHandle& op, TensorTypeId backend, Args args) {
   const Entry& entry = entry_of(op.table());

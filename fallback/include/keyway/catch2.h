@@ -103,8 +103,8 @@ inline auto arrangements() {
 // See usable_devices.
 inline auto devices() { return Catch::Generators::from_range(usable_devices()); }
 
-// Runs the conformance check, with an assertion for each operator. One that `only` selects and that has no samples is a
-// warning. If a kernel crashes, Catch2's report names the case.
+// Runs the conformance check, with an assertion for each operator and a warning for what it could not check. If a
+// kernel crashes, Catch2's report names the case.
 inline void assert_checks(Device device, std::string_view only = {}) {
   std::optional<Catch::ScopedMessage> running;
   const auto announce = [&](const std::string& name, const std::string& command) {
@@ -119,8 +119,9 @@ inline void assert_checks(Device device, std::string_view only = {}) {
     INFO(to_string(part));
     CHECK(row.failed == 0);
   }
-  if (!only.empty() && !result.without_samples.empty())
-    WARN(to_string(CheckResult{.device = result.device, .without_samples = result.without_samples}));
+  CheckResult unchecked{.device = result.device, .notes = result.notes};
+  if (!only.empty()) unchecked.without_samples = result.without_samples;
+  if (const std::string text = to_string(unchecked); !text.empty()) WARN(text);
 }
 
 }  // namespace keyway::testing

@@ -37,7 +37,8 @@ struct SampleOptions {
 // go when the library does, and an operator has one set of them.
 KEYWAY_API void add_samples(Library& library, std::string_view op, std::function<std::vector<Sample>()> make,
                             SampleOptions options = {}, SourceLine where = SourceLine::here());
-// The same with a tolerance of `ulps` alone, and no `outputs`.
+// The same with no `outputs`. For a sample itself, a device may differ from the CPU by only `ulps` units in the last
+// place.
 KEYWAY_API void add_samples(Library& library, std::string_view op, std::vector<Sample> (*make)(), double ulps,
                             SourceLine where = SourceLine::here());
 

@@ -17,8 +17,8 @@ namespace keyway::testing {
 struct Tolerance {
   double ulps = 0;
   double rtol = 0;
-  // Unset, it is rtol times the median size of the expected tensor's nonzero elements. That allows for a sum whose
-  // terms cancel, whatever the scale of the data.
+  // Unset, it is rtol times a typical size of the expected tensor's elements: the lower quartile of the distinct
+  // nonzero ones. That allows for a sum whose terms cancel, whatever the scale of the data.
   std::optional<double> atol{};
 };
 

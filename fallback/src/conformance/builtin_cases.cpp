@@ -56,8 +56,8 @@ class Arithmetic {
   }
 
  private:
-  void exact(std::string_view op, Sample args) const {
-    visitor_({.op = concat("core::", op), .args = std::move(args)});
+  void exact(std::string_view op, Sample args, bool scalars_stay = false) const {
+    visitor_({.op = concat("core::", op), .args = std::move(args), .scalars_stay = scalars_stay});
   }
   void power(const char* op, Sample args, bool scalars_stay = false) const {
     // The CPU may be 1 ULP out too. A complex number's error is relative to its modulus.
@@ -77,6 +77,11 @@ class Arithmetic {
     exact("add.Scalar", {x(form), 3});
     exact("mul.Scalar", {x(form), 3});
     exact("sum_to_size", {x(form), list({})});
+    for (size_t dim = 0; dim < form.sizes.size(); ++dim) {
+      Dims kept = form.sizes;
+      kept[dim] = 1;
+      exact("sum_to_size", {x(form), ListRef<int64_t>(ListRef<int64_t>(kept).subspan(dim == 0 ? 1 : 0))});
+    }
     exact("equal", {x(form), x(form)});
     exact("equal", {x(form), copy_(empty(form.sizes, dtype_), x(form))});
     const Tensor last_differs = copy_(empty(form.sizes, dtype_), x(form));
@@ -120,6 +125,16 @@ class Arithmetic {
     exact("equal", {x({{}, {}}), x({{1}, {1}})});
     const Tensor line = x({{9}, {1}});
     exact("square.out", {as_strided(line, {8}, {1}, 0), as_strided(line, {8}, {1}, 1)});
+    for (const char* op : {"add", "mul"}) {
+      exact(concat(op, ".Tensor"), {x({{3, 1}, {1, 1}}), x({{4}, {1}}, 3)});
+      exact(concat(op, ".Tensor"), {x({{3}, {1}}), x({{4}, {1}})});
+      exact(concat(op, ".Tensor"), {x({{5}, {1}}), single(3, dtype_)}, true);
+      exact(concat(op, ".Tensor"), {single(2, dtype_), x({{5}, {1}})}, true);
+      exact(concat(op, ".Scalar"), {x({{5}, {1}}), 1.5});
+      exact(concat(op, "_.Tensor"), {x({{3, 4}, {4, 1}}), x({{4}, {1}}, 3)});
+      exact(concat(op, "_.Tensor"), {as_strided(line, {8}, {1}, 1), as_strided(line, {8}, {1}, 0)});
+      exact(concat(op, ".Tensor_out"), {x({{3, 1}, {1, 1}}), x({{4}, {1}}, 3), x({{3, 4}, {1, 3}})});
+    }
   }
 
   // Numbers that need every bit of their dtype, and results that wrap or are subnormal.
@@ -172,6 +187,8 @@ class Arithmetic {
     wider.power("pow.Tensor_Tensor", {x(form), patterned(form, other, 3)});
     wider.power("pow.Tensor_Tensor", {x(form), single(2, other)}, true);
     exact("square.out", {x(form), patterned(form, other)});
+    exact("add.Tensor", {x(form), patterned(form, other, 3)});
+    exact("mul.Tensor", {x(form), patterned(form, other, 3)});
     exact("equal", {to(patterned(form, DType::Bool), dtype_), to(patterned(form, DType::Bool), other)});
     exact("equal", {single(16777217, dtype_), single(16777217, other)});
     exact("to", {x(form), TensorOptions(other)});
@@ -190,6 +207,8 @@ class Arithmetic {
                 .ulps = pow_bound_ + 8});
     }
     exact("copy_", {x({{count}, {1}}), all()});
+    exact("add.Tensor", {as_strided(all(), {count, 1}, {1, 1}), all()});
+    exact("mul.Tensor", {as_strided(all(), {count, 1}, {1, 1}), all()});
     power("pow.Tensor_Tensor", {as_strided(all(), {count, 1}, {1, 1}), all()});
     for (const double value : specials) {
       power("pow.Tensor_Scalar", {all(), value});

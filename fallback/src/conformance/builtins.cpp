@@ -15,6 +15,8 @@ Verdict run_case(const CheckCase& each, Device device, Checker::Notes& notes) {
   const BoundCall call = with_margins(bind_sample(find_op(each.op), args));
   const Trial expected(call, {.fill = 0, .scalars_stay = each.scalars_stay});
   const Trial got(call, {.device = device, .scalars_stay = each.scalars_stay});
+  if (each.make_args && got.refusal && got.refusal->code == ErrorCode::OutOfMemory)
+    fail(ErrorCode::OutOfMemory, got.refusal->message);
   const bool lacking = lacks_dtype(device, args);
   // A backend need not serve the storage dtypes, nor have a fallback for those that it says it lacks.
   if (got.refusal && !expected.refusal && (lacking || holds_storage_dtype(args)) &&
@@ -37,8 +39,10 @@ Verdict run_case(const CheckCase& each, Device device, Checker::Notes& notes) {
 
 void check_builtins(Checker& checker) {
   const auto run = [&](const CheckCase& each) {
-    checker.run(checker.next_name(each.op), each.op,
-                [&](Checker::Notes& notes) { return run_case(each, checker.device(), notes); });
+    checker.run(checker.next_name(each.op), each.op, [&](Checker::Notes& notes) {
+      const auto body = [&] { return run_case(each, checker.device(), notes); };
+      return each.make_args ? checker.unless_memory_is_short(body) : body();
+    });
   };
   const double pow_bound = pow_error_bound(checker.device());
   for_each_small_case(pow_bound, run);

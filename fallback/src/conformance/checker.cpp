@@ -116,8 +116,18 @@ bool Checker::prepare(const std::string& name) {
   return true;
 }
 
-void Checker::note(const std::string& text) {
-  if (std::ranges::count(result_.notes, text) == 0) result_.notes.push_back(text);
+void Checker::note(const std::string& text, const std::string& subject) {
+  if (subjects_.insert(subject.empty() ? text : subject).second) result_.notes.push_back(text);
+}
+
+Verdict Checker::unless_memory_is_short(FunctionRef<Verdict()> body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+    note(concat("Memory is short for some of the larger cases, so they did not run: ", error.what()), "memory");
+    return Verdict::Unsupported;
+  }
 }
 
 CheckResult Checker::finish() {

@@ -4,6 +4,7 @@
 #include <keyway/check.h>
 
 #include <map>
+#include <set>
 
 namespace keyway::detail {
 
@@ -34,7 +35,10 @@ class Checker {
   void run(const std::string& name, const std::string& op, Body body);
   // Before work that a case and its variants share, so that a crash there is charged to it. False if none is selected.
   bool prepare(const std::string& name);
-  void note(const std::string& text);
+  // Only the first about each subject is kept. With none, the text is the subject.
+  void note(const std::string& text, const std::string& subject = {});
+  // Runs a case that needs much memory. It is unsupported, with a note, if an Error says that there is too little.
+  Verdict unless_memory_is_short(FunctionRef<Verdict()> body);
   void note_without_samples(const std::string& op) { result_.without_samples.push_back(op); }
 
   // An error if no case was selected.
@@ -46,6 +50,7 @@ class Checker {
   std::string command_;  // up to a case's name
   std::map<std::string, int64_t> numbers_;
   std::map<std::string, CheckResult::Row> rows_;
+  std::set<std::string> subjects_;
   CheckResult result_;
 };
 

@@ -120,8 +120,10 @@ void read_on_other_stream(Device device, const char* what,
 void check_streams(Checker& checker) {
   const auto run = [&](const char* what, FunctionRef<void(const Stream&, const Stream&, const Tensor&)> order) {
     checker.run(checker.next_name("device::streams"), "device::streams", [&](Checker::Notes& /*notes*/) {
-      read_on_other_stream(checker.device(), what, order);
-      return Verdict::Passed;
+      return checker.unless_memory_is_short([&] {
+        read_on_other_stream(checker.device(), what, order);
+        return Verdict::Passed;
+      });
     });
   };
   run("a stream did not wait for another's event",
@@ -162,9 +164,11 @@ void check_device_functions(Checker& checker) {
   const auto run = [&](const std::string& arguments, FunctionRef<void()> body) {
     checker.run(checker.next_name("device::copy"), "device::copy", [&](Checker::Notes& notes) {
       notes.arguments = arguments;
-      body();
-      drain(device);
-      return Verdict::Passed;
+      return checker.unless_memory_is_short([&] {
+        body();
+        drain(device);
+        return Verdict::Passed;
+      });
     });
   };
   for (const auto each : {host_memory_is_free_at_once, copy_to_host_waits, copies_follow_offsets}) {

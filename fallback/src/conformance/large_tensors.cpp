@@ -100,19 +100,13 @@ void compare_equal(const Views& views, Device device) {
 void run_large(Checker& checker, const std::string& op, const Views& views, FunctionRef<void()> body) {
   checker.run(checker.next_name(op), op, [&](Checker::Notes& notes) {
     notes.arguments = concat("an int16 tensor ", views.about);
-    const auto too_large = [&](const std::string& reason) {
-      checker.note(concat("Memory is short for the large cases with a tensor ", views.about, ": ", reason));
-      return Verdict::Unsupported;
-    };
-    if (available_bytes() < views.gibibytes * kGibibyte)
-      return too_large(concat("they may need ", views.gibibytes, " GiB of the host's."));
-    try {
+    return checker.unless_memory_is_short([&] {
+      if (available_bytes() < views.gibibytes * kGibibyte)
+        fail(ErrorCode::OutOfMemory, "one with a tensor ", views.about, " may need ", views.gibibytes,
+             " GiB of the host's.");
       body();
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::OutOfMemory) throw;
-      return too_large(error.what());
-    }
-    return Verdict::Passed;
+      return Verdict::Passed;
+    });
   });
 }
 

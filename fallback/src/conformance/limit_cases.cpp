@@ -17,6 +17,9 @@ void visit_loops(const Geometry& form, DType dtype, double pow_bound, CaseVisito
   };
   visit("square", [&] { return Sample{x()}; });
   visit("square.out", [&] { return Sample{x(), y()}; });
+  visit("square_", [&] { return Sample{x()}; });
+  // Sums of floats this long are not exact.
+  if (kind_of(dtype) == DTypeKind::Integer) visit("sum_to_size", [&] { return Sample{x(), list({})}; });
   visit("pow.Tensor_Tensor", [&] { return Sample{x(), y()}; });
   visit("pow.Tensor_Scalar", [&] { return Sample{x(), 3}; });
   visit("pow.Scalar", [&] { return Sample{2, x()}; });
@@ -45,6 +48,7 @@ Geometry tangled(size_t rank) {
 
 void for_each_limit_case(double pow_bound, CaseVisitor visitor) {
   for (const size_t rank : {5, 9, 13, 17}) visit_loops(tangled(rank), DType::Float32, pow_bound, visitor);
+  visit_loops(tangled(10), DType::Int32, pow_bound, visitor);
   std::vector<int64_t> mostly_ones(kMaxRank, 1);
   mostly_ones.front() = mostly_ones.back() = 3;
   visit_loops({.sizes = ListRef<int64_t>(mostly_ones), .strides = contiguous_strides(mostly_ones)}, DType::Float32,

@@ -21,6 +21,9 @@ struct SampleSet {
   std::string op;
   std::function<std::vector<Sample>()> make;
   SampleOptions options;
+  // For the sample itself, between a device and the CPU. It is for plugins of release 0.1.0, where nothing else was
+  // compared.
+  std::optional<double> device_ulps{};
 };
 
 using Kernel = Explanation::Kernel;
@@ -33,8 +36,9 @@ std::string label_of(const Kernel& kernel) {
 // One sample's cases: the sample itself, its variants and its derivative.
 class SampleCheck {
  public:
-  SampleCheck(Checker& checker, const SampleSet& set, const Sample& sample)
-      : checker_(checker), set_(set), sample_(sample), name_(checker.next_name(set.op)) {}
+  // It adds the labels of the kernels that it runs to `tried`.
+  SampleCheck(Checker& checker, const SampleSet& set, const Sample& sample, std::set<std::string>& tried)
+      : checker_(checker), tried_(tried), set_(set), sample_(sample), name_(checker.next_name(set.op)) {}
 
   void run() {
     checker_.run(name_, set_.op, [&](Checker::Notes& notes) {
@@ -59,8 +63,8 @@ class SampleCheck {
   }
 
  private:
-  // What the author's reference gives for the sample, or else the lowest CPU kernel that takes it, or else the
-  // composite.
+  // What the author's reference gives for the sample, or else a CPU kernel that takes it: the lowest for the CPU's own
+  // check, and for a device's the one that a call runs.
   const Trial& expected() {
     if (expected_) return *expected_;
     const BoundCall call = bind_sample(find_op(set_.op), sample_);
@@ -69,7 +73,7 @@ class SampleCheck {
     if (!setup.function) {
       const std::vector<Kernel> kernels = kernels_taking(call.op, kCPU, call.args);
       for (const Kernel& kernel : kernels) {
-        if (!setup.kernel || kernel.kind == setup.kernel->kind) setup.kernel = kernel;
+        if (!setup.kernel || (checker_.device().is_cpu() && kernel.kind == setup.kernel->kind)) setup.kernel = kernel;
       }
       source_ = setup.kernel ? label_of(*setup.kernel) : "the CPU";
       if (kernels.size() == 1 && checker_.device().is_cpu()) {
@@ -95,12 +99,14 @@ class SampleCheck {
   testing::Tolerance tolerance_for(DType dtype) const {
     const auto found = set_.options.tolerance_for.find(dtype);
     if (found != set_.options.tolerance_for.end()) return found->second;
-    return set_.options.tolerance.value_or(testing::default_tolerance(dtype));
+    testing::Tolerance usual = testing::default_tolerance(dtype);
+    usual.ulps = std::max(usual.ulps, set_.device_ulps.value_or(0));
+    return set_.options.tolerance.value_or(usual);
   }
 
-  void compare_with_sample(const Variant& variant, const Trial& got, Device device) {
+  void compare_with_sample(const Variant& variant, const Trial& got, Device device, std::optional<double> ulps = {}) {
     const Comparison how{
-        .tolerance = [this](DType dtype) { return tolerance_for(dtype); },
+        .tolerance = [&](DType dtype) { return ulps ? testing::Tolerance{.ulps = *ulps} : tolerance_for(dtype); },
         .expected_is = concat(source_, variant.label.empty() ? " gives" : " gives for the sample itself"),
         .device = device,
         .mentions_poison = true};
@@ -112,29 +118,45 @@ class SampleCheck {
     }
   }
 
-  // A call, and then each other kernel that takes its arguments. A kernel may refuse a variant, but not the sample.
+  // A call, and then each other kernel that takes its arguments.
   Verdict check(const Variant& variant, bool is_sample) {
     const Device device = checker_.device();
     // A variant that goes wrong on the CPU is for the CPU's check to report, and says nothing of the device.
     if (!is_sample && !device.is_cpu() && !agrees_on_cpu(variant)) return Verdict::Unsupported;
     const Trial got(variant.call, {.device = device});
     const bool lacking = lacks_dtype(device, variant.call.args);
-    if (got.refusal && (is_sample ? lacking : is_polite(*got.refusal))) return Verdict::Unsupported;
+    if (got.refusal && lacking) return Verdict::Unsupported;
     const std::vector<Kernel> kernels = kernels_taking(got.call.op, device.type(), got.call.args);
+    for (const Kernel& kernel : kernels) tried_.insert(label_of(kernel));
+    bool another_takes_it = false;
+    for (size_t i = 1; i < kernels.size(); ++i)
+      blame(&kernels[i], [&] { another_takes_it |= check_hidden_kernel(variant, kernels[i], is_sample); });
+
     blame(kernels.empty() ? nullptr : kernels.data(), [&] {
-      if (got.refusal) throw Fault{got.refusal->message};
-      compare_with_sample(variant, got, device);
+      if (got.refusal && (is_sample || !may_refuse_variant(*got.refusal))) throw Fault{got.refusal->message};
+      if (got.refusal && another_takes_it)
+        throw Fault{concat("it refuses what a lower kernel takes, so give it a condition: ", got.refusal->message)};
+      if (got.refusal) return;
+      const std::optional<double> ulps = is_sample && !device.is_cpu() ? set_.device_ulps : std::nullopt;
+      compare_with_sample(variant, got, device, ulps);
+      // The poison may happen to be the right value, as NaN, -1 and true are.
+      if (is_sample) compare_with_sample(variant, Trial(variant.call, {.device = device, .fill = 0}), device, ulps);
     });
-    for (size_t i = 1; i < kernels.size(); ++i) {
-      blame(&kernels[i], [&] {
-        const Trial other(variant.call, {.device = device, .kernel = kernels[i]});
-        if (!other.refusal) return compare_with_sample(variant, other, device);
-        // A composite may use operators that this backend or dtype lacks.
-        if ((is_sample && kernels[i].kind != Coverage::Composite) || !is_polite(*other.refusal))
-          throw Fault{other.refusal->message};
-      });
-    }
-    return lacking ? Verdict::PassedLackingDType : Verdict::Passed;
+    if (!got.refusal) return lacking ? Verdict::PassedLackingDType : Verdict::Passed;
+    checker_.note(concat(variant.call.op.name(), " refuses some variants of its samples, as with: ",
+                         got.refusal->message.substr(0, got.refusal->message.find('\n'))),
+                  variant.call.op.name());
+    return Verdict::Unsupported;
+  }
+
+  // One that a call does not reach. Returns whether it is of the backend's own and takes the arguments.
+  bool check_hidden_kernel(const Variant& variant, const Kernel& kernel, bool is_sample) {
+    const Trial trial(variant.call, {.device = checker_.device(), .kernel = kernel});
+    const bool is_own = kernel.kind != Coverage::Composite;  // a composite may use operators that the backend lacks
+    if (trial.refusal && ((is_sample && is_own) || !may_refuse_variant(*trial.refusal)))
+      throw Fault{trial.refusal->message};
+    if (!trial.refusal) compare_with_sample(variant, trial, checker_.device());
+    return is_own && !trial.refusal;
   }
 
   bool agrees_on_cpu(const Variant& variant) {
@@ -147,8 +169,11 @@ class SampleCheck {
     }
   }
 
-  // Whether it says that the arguments are not wanted, and not that the device has failed.
-  static bool is_polite(const Trial::Refusal& refusal) { return refusal.code != ErrorCode::Backend; }
+  // Whether it says that the arguments are not wanted, and not that something broke. A device is given only the
+  // variants that the CPU takes, so its refusal must be an Error.
+  bool may_refuse_variant(const Trial::Refusal& refusal) const {
+    return refusal.code ? refusal.code != ErrorCode::Backend : checker_.device().is_cpu();
+  }
 
   static void blame(const Kernel* kernel, FunctionRef<void()> body) {
     try {
@@ -160,6 +185,7 @@ class SampleCheck {
   }
 
   Checker& checker_;
+  std::set<std::string>& tried_;
   const SampleSet& set_;
   const Sample& sample_;
   std::string name_;
@@ -172,7 +198,7 @@ bool is_keyways_own(const std::string& op) {
                              [&](const char* prefix) { return op.starts_with(prefix); });
 }
 
-void check_set(Checker& checker, const SampleSet& set, const std::vector<std::string>& forms) {
+void check_set(Checker& checker, const SampleSet& set, bool is_defined, const std::vector<std::string>& forms) {
   if (!checker.may_select(set.op) &&
       std::ranges::none_of(forms, [&](const auto& form) { return checker.selects(form); }))
     return;
@@ -185,7 +211,13 @@ void check_set(Checker& checker, const SampleSet& set, const std::vector<std::st
   }
   if (samples.empty())
     checker.run(checker.next_name(set.op), set.op, [&](Checker::Notes& /*notes*/) -> Verdict { throw Fault{problem}; });
-  for (const Sample& sample : samples) SampleCheck(checker, set, sample).run();
+  std::set<std::string> tried;
+  for (const Sample& sample : samples) SampleCheck(checker, set, sample, tried).run();
+  if (!is_defined || !checker.selects(set.op)) return;
+  for (const Kernel& kernel : all_kernels(find_op(set.op), checker.device().type())) {
+    if (!tried.contains(label_of(kernel)))
+      checker.note(concat("No sample of ", set.op, " reaches ", label_of(kernel), "."));
+  }
 }
 
 }  // namespace
@@ -197,11 +229,11 @@ void check_samples(Checker& checker) {
     if (!source.name().starts_with("check::")) continue;
     const auto set = call(source.name(), {}).at(0).to<Opaque<SampleSet>>();
     std::vector<std::string> forms;
-    if (const auto op = std::ranges::find(ops, set->op, &OperatorHandle::name); op != ops.end())
-      std::ranges::transform(other_forms(*op), std::back_inserter(forms), &OperatorHandle::name);
+    const auto op = std::ranges::find(ops, set->op, &OperatorHandle::name);
+    if (op != ops.end()) std::ranges::transform(other_forms(*op), std::back_inserter(forms), &OperatorHandle::name);
     covered.insert(set->op);
     covered.insert(forms.begin(), forms.end());
-    check_set(checker, *set, forms);
+    check_set(checker, *set, op != ops.end(), forms);
   }
   for (const OperatorHandle& op : ops) {
     if (!is_keyways_own(op.name()) && !covered.contains(op.name()) && checker.selects(op.name()))
@@ -211,19 +243,26 @@ void check_samples(Checker& checker) {
 
 }  // namespace detail
 
+namespace {
+
+void keep_samples(Library& library, detail::SampleSet set, SourceLine where) {
+  if (!set.make) fail(ErrorCode::InvalidArgument, "add_samples: the function for ", set.op, " is null.");
+  const std::string schema = concat("check::", absl::StrReplaceAll(set.op, {{"::", "__"}}), "() -> Any");
+  library.def(schema, [kept = Opaque<detail::SampleSet>::make(std::move(set))] { return IValue(kept); }, {}, where);
+}
+
+}  // namespace
+
 void add_samples(Library& library, std::string_view op, std::function<std::vector<Sample>()> make,
                  SampleOptions options, SourceLine where) {
-  if (!make) fail(ErrorCode::InvalidArgument, "add_samples: the function for ", op, " is null.");
-  const IValue set =
-      Opaque<detail::SampleSet>::make(detail::SampleSet{std::string(op), std::move(make), std::move(options)});
-  library.def(
-      concat("check::", absl::StrReplaceAll(std::string(op), {{"::", "__"}}), "() -> Any"), [set] { return set; }, {},
-      where);
+  keep_samples(library, {.op = std::string(op), .make = std::move(make), .options = std::move(options)}, where);
 }
 
 void add_samples(Library& library, std::string_view op, std::vector<Sample> (*make)(), double ulps, SourceLine where) {
-  add_samples(library, op, make, {.tolerance = testing::Tolerance{.ulps = ulps}, .outputs = std::vector<std::string>()},
-              where);
+  keep_samples(
+      library,
+      {.op = std::string(op), .make = make, .options = {.outputs = std::vector<std::string>()}, .device_ulps = ulps},
+      where);
 }
 
 }  // namespace keyway

@@ -50,8 +50,9 @@ void PoisonedMemory::on_allocation(Storage& storage, int64_t kept) {
 }
 
 void PoisonedMemory::check_spare_bytes() const {
-  for (size_t i = 0, count = storages_.size(); i < count; ++i) {
-    const Storage& storage = *storages_[i];
+  // A copy of the list, since a backend may allocate in order to copy.
+  for (const Ref<Storage>& each : std::vector(storages_)) {
+    const Storage& storage = *each;
     std::array<uint8_t, kSpareBytes> spare{};
     copy_bytes(spare.data(), Device(), address_in(storage, storage.bytes()), storage.device(), spare.size());
     const auto* const changed = std::ranges::find_if(spare, [&](uint8_t byte) { return byte != fill_; });

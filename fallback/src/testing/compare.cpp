@@ -78,15 +78,15 @@ class Elements {
     if (tensor_.dtype() == DType::UInt64) return concat(tensor_.data<uint64_t>()[index]);
     return concat(Scalar::load(at(index), tensor_.dtype()));
   }
-  double median_size() const {
+  // The lower quartile of the distinct sizes, which a mask's large values do not move.
+  double typical_size() const {
     std::vector<double> sizes;
     for (int64_t i = 0; i < tensor_.numel(); ++i) {
       if (const double size = std::abs(number(i)); size != 0 && std::isfinite(size)) sizes.push_back(size);
     }
-    if (sizes.empty()) return 0;
-    const auto middle = sizes.begin() + ((std::ssize(sizes) - 1) / 2);
-    std::ranges::nth_element(sizes, middle);
-    return *middle;
+    std::ranges::sort(sizes);
+    sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
+    return sizes.empty() ? 0 : sizes[(sizes.size() - 1) / 4];
   }
 
  private:
@@ -113,7 +113,8 @@ std::optional<std::string> compare_values(const Tensor& got, const Tensor& expec
   const DType dtype = got.dtype();
   const bool whole = kind_of(dtype) < DTypeKind::Floating || !is_convertible(dtype);
   const Tolerance tolerance = whole ? Tolerance() : how.tolerance(dtype);
-  const double atol = tolerance.atol.value_or(tolerance.rtol > 0 ? tolerance.rtol * theirs.median_size() : 0);
+  const double atol =
+      tolerance.atol || tolerance.rtol <= 0 ? tolerance.atol.value_or(0) : tolerance.rtol * theirs.typical_size();
   int64_t differing = 0;
   int64_t worst = 0;
   double worst_excess = 0;

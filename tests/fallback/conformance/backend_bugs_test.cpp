@@ -246,6 +246,27 @@ TEST_CASE("planted: the out form of mul adds") {
                     });
 }
 
+TEST_CASE("planted: add does not promote") {
+  Suspect().has_bug("core::add.Tensor", "int8[6], float32[6]", [](const Tensor& x, const Tensor& y) {
+    const Tensor sum = kw::add(host(x), kw::to(host(y), x.dtype()));
+    return put(kw::to(sum, kw::result_type("add", {x, y})), kw::current_device("suspect"));
+  });
+}
+
+TEST_CASE("planted: mul broadcasts only the first element") {
+  Suspect().has_bug("core::mul.Tensor", "[3, 1]", [](const Tensor& x, const Tensor& y) {
+    const bool lazy = x.sizes() == kw::ListRef<int64_t>{3, 1};
+    const Tensor first = lazy ? host(x).view({x.sizes(), {0, 0}, x.storage_offset()}) : host(x);
+    return put(kw::mul(first, host(y)), kw::current_device("suspect"));
+  });
+}
+
+TEST_CASE("planted: every sum is of the whole tensor") {
+  Suspect().has_bug("core::sum_to_size", "element", [](const Tensor& x, kw::ListRef<int64_t> size) {
+    return put(kw::contiguous(kw::expand(kw::sum_to_size(host(x), {}), size)), x.device());
+  });
+}
+
 TEST_CASE("planted: a result is put on device 0") {
   Suspect().has_bug("core::square", "it is on suspect:0",
                     [](const Tensor& x) { return put(kw::square(host(x)), "suspect:0"); });
@@ -298,13 +319,13 @@ TEST_CASE("planted: offsets and counts have 32 bits") {
   CHECK(result.failures[2].command.find(" --large ") != std::string::npos);
 }
 
-TEST_CASE("the large cases say when the device's memory is short") {
+TEST_CASE("the larger cases say when the device's memory is short") {
   kw::DeviceFunctions functions = hidden::kSeveralDevices;
   functions.allocate = [](size_t bytes, kw::Device device) {
-    return bytes >> 30U != 0 ? kw::Memory() : hidden::allocate(bytes, device);
+    return bytes >> 23U != 0 ? kw::Memory() : hidden::allocate(bytes, device);
   };
   const Suspect suspect(functions);
   const kw::CheckResult result = kw::run_checks("suspect", {.only = "square_", .large = true});
-  CHECK((result.failures.empty() && result.rows.at(0).unsupported == 3));
-  CHECK(kw::to_string(result).find("Memory is short for the large cases") != std::string::npos);
+  CHECK((result.failures.empty() && result.rows.at(0).unsupported == 5));
+  CHECK(kw::to_string(result).find("Memory is short") != std::string::npos);
 }

@@ -5,6 +5,7 @@
 #include <keyway/shapes.h>
 #include <keyway/structured.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "fallback/conformance/planted.h"
@@ -212,6 +213,90 @@ TEST_CASE("planted: a derivative is wrong, and a right one passes at a kink") {
   CHECK(result.rows.at(0).native == 1);
 }
 
+TEST_CASE("planted: derivatives that are wrong only where few samples would look") {
+  load_cpu();
+  kw::Library lib("test");
+  const double factor = GENERATE(1.0, 0.0, 999.0);
+  const auto check = [&](auto kernel, auto gradient, const Tensor& x) {
+    lib.def("t::f(Tensor x) -> Tensor");
+    lib.impl("t::f", kw::kCPU, kernel);
+    kw::def_derivative(lib, "t::f", [=](const kw::Backward& call) {
+      return std::vector<IValue>{kw::mul(gradient(call.arg(0).to<Tensor>(), call.grad()), factor)};
+    });
+    kw::add_samples(lib, "t::f", [x] { return std::vector<kw::Sample>{{x}}; });
+    const kw::CheckResult result = kw::run_checks("cpu", {.only = "t::f/0:derivative"});
+    INFO(factor << "\n" << kw::to_string(result));
+    CHECK((factor == 1 ? result.rows.at(0).native : result.rows.at(0).failed) == 1);
+  };
+  SECTION("a wide norm, whose gradient along its own input is zero") {
+    const auto scale = [](const Tensor& x) { return kw::pow(kw::sum_to_size(kw::square(x), {1}), -0.5); };
+    const auto gradient = [=](const Tensor& x, const Tensor& dy) {
+      const Tensor along = kw::mul(kw::sum_to_size(kw::mul(x, dy), {1}), kw::mul(kw::square(scale(x)), -1));
+      return kw::mul(kw::add(dy, kw::mul(x, along)), scale(x));
+    };
+    check([=](const Tensor& x) { return kw::mul(x, scale(x)); }, gradient, random_tensor({4096}));
+  }
+  SECTION("a look-up of one row of many") {
+    const auto gradient = [](const Tensor& x, const Tensor& dy) {
+      Tensor all = kw::zeros(x.sizes(), x.options());
+      kw::copy_(kw::select(all, 0, 77), dy);
+      return all;
+    };
+    check([](const Tensor& x) { return kw::clone(kw::select(x, 0, 77)); }, gradient, random_tensor({1000, 4}));
+  }
+  SECTION("a result with an infinity") {
+    const auto masked = [](const Tensor& x) { return kw::add(x, kw::tensor<float>({0, -INFINITY, 0})); };
+    check(masked, [](const Tensor& /*x*/, const Tensor& dy) { return dy; }, random_tensor({3}));
+  }
+  SECTION("a kernel that computes in float16") {
+    const auto rounded = [](const Tensor& x) { return kw::to(twice(kw::to(x, DType::Float16)), x.dtype()); };
+    check(rounded, [](const Tensor& /*x*/, const Tensor& dy) { return twice(dy); }, random_tensor({50}));
+  }
+}
+
+TEST_CASE("planted: a faster kernel refuses what the plain one takes") {
+  const auto fast = [](const Tensor& x) {
+    if (!x.is_contiguous()) throw std::out_of_range("vector::at");
+    return twice(x);
+  };
+  Author().right().has_bug("t::twice", "give it a condition: vector::at", fast, {.rank = 1});
+}
+
+TEST_CASE("planted: an unwritten element should be what the poison is") {
+  load_cpu();
+  kw::Library lib("test");
+  lib.def("t::padding() -> Tensor", [] { return kw::empty({2}, DType::Int64); });
+  kw::add_samples(lib, "t::padding", [] { return std::vector<kw::Sample>(1); },
+                  {.reference = [](kw::Args) { return std::vector<IValue>{kw::tensor<int64_t>({-1, -1})}; }});
+  expect_found("cpu", {.only = "t::*"}, "is 0, but the reference gives -1");
+}
+
+TEST_CASE("the check names a kernel that no sample reaches") {
+  Author author;
+  author.right().lib.impl<twice>("t::twice", kw::kCPU, {.rank = 7, .when = [](kw::Args) { return false; }});
+  CHECK(kw::run_checks("cpu", {.only = "t::*"})
+            .notes.back()
+            .starts_with("No sample of t::twice reaches the CPU kernel of rank 7"));
+}
+
+TEST_CASE("samples with only ulps hold a device to the CPU's call and let kernels sum in any order") {
+  load_cpu();
+  kw::Library lib("test");
+  kw::register_cpu_fallback(lib, lib.backend("chip", hidden::kOneDevice));
+  lib.def("t::mm(Tensor a, Tensor b) -> Tensor");
+  lib.impl("t::mm", kw::kCPU, [](const Tensor& a, const Tensor& b) { return matmul(a, b, 1); });
+  lib.impl("t::mm", kw::kCPU, [](const Tensor& a, const Tensor& b) { return matmul(a, b, 4); }, {.rank = 1});
+  kw::add_samples(
+      lib, "t::mm", [] { return std::vector<kw::Sample>{{random_tensor({4, 999}), random_tensor({999, 4}, {}, 1)}}; },
+      4);
+  check_passes();
+  check_passes("chip");
+  lib.impl("t::mm", kw::find_type_id("chip"), [](const Tensor& a, const Tensor& b) {
+    return kw::to(matmul(kw::to(a, kw::Device()), kw::to(b, kw::Device()), 1), a.device());
+  });
+  expect_found("chip", {.only = "t::*"}, "by more than 4 ULP");
+}
+
 TEST_CASE("planted: a device's kernel ignores an argument that has a default") {
   load_cpu();
   kw::Library lib("test");
@@ -251,6 +336,7 @@ TEST_CASE("an author's tolerances and refusals are respected") {
   const kw::CheckResult result = kw::run_checks("cpu", {.only = "t::*"});
   CHECK((result.failures.empty() && result.rows.at(0).unsupported == 3));
   CHECK(result.notes.at(0).starts_with("t::twice has one kernel and no reference"));
+  CHECK(result.notes.at(1).starts_with("t::twice refuses some variants"));
 }
 
 TEST_CASE("the check lists the operators with no samples") {

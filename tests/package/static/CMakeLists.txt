@@ -11,3 +11,5 @@ keyway_add_plugin(c-chip ${examples}/c_backend/cchip.c)
 
 add_executable(engine main.cpp)
 target_link_libraries(engine PRIVATE keyway::keyway keyway::cpu demo llm mychip c-chip)
+
+keyway_add_test(llm_test ${examples}/llm_ops/test.cpp PLUGINS llm)
