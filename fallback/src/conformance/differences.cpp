@@ -183,8 +183,9 @@ std::set<size_t> pick_elements(const Probe& probe, const std::vector<double>& gr
   const size_t count = std::min<size_t>(gradient.size(), kPicks);
   std::vector<size_t> order(gradient.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](size_t i) { return std::isnan(gradient[i]) ? kInfinity : std::abs(gradient[i]); });
+  std::ranges::sort(order, std::greater(), [&](size_t i) {
+    return std::pair(std::isnan(gradient[i]) ? kInfinity : std::abs(gradient[i]), i);
+  });
   std::set<size_t> picks(order.begin(), order.begin() + static_cast<ptrdiff_t>(count));
   for (size_t i = 1; i < count; ++i) picks.insert(i * (gradient.size() - 1) / (count - 1));
   std::erase_if(order, [&](size_t i) { return gradient[i] != 0; });
