@@ -46,12 +46,15 @@ void check_passes(kw::Device device = {}) { kw::testing::assert_checks(device, "
 // Each dot product is summed in `lanes` parts.
 Tensor matmul(const Tensor& a, const Tensor& b, int64_t lanes) {
   Tensor c = kw::empty({a.size(0), b.size(1)});
+  const int64_t count = a.size(1);
+  const int64_t along_row = a.stride(1);
+  const int64_t down_column = b.stride(0);
   for (int64_t i = 0; i < c.numel(); ++i) {
+    const float* row = a.data<float>() + (i / c.size(1) * a.stride(0));
+    const float* column = b.data<float>() + (i % c.size(1) * b.stride(1));
     std::vector<float> parts(static_cast<size_t>(lanes));
-    for (int64_t k = 0; k < a.size(1); ++k) {
-      parts[static_cast<size_t>(k % lanes)] += a.data<float>()[(i / c.size(1) * a.stride(0)) + (k * a.stride(1))] *
-                                               b.data<float>()[(k * b.stride(0)) + (i % c.size(1) * b.stride(1))];
-    }
+    for (int64_t k = 0; k < count; ++k)
+      parts[static_cast<size_t>(k % lanes)] += row[k * along_row] * column[k * down_column];
     c.data<float>()[i] = std::accumulate(parts.begin(), parts.end(), 0.0F);
   }
   return c;
