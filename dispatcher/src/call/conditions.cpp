@@ -2,6 +2,8 @@
 
 #include <keyway/device_info.h>
 
+#include "device/runtime.h"
+
 namespace keyway::detail {
 namespace {
 
@@ -47,6 +49,23 @@ struct Needs {
   DTypeSet dtypes;
 };
 
+// The usual call has only real numbers, strings, and tensors on one device whose dtypes are known.
+[[gnu::always_inline]] inline bool has_dtypes_at_a_glance(Args args) {
+  Device device;
+  DTypeSet needed;
+  for (const IValue& value : args) {
+    if (value.is_tensor()) {
+      const Tensor& tensor = Boxes::tensor(value);
+      if (!tensor.defined() || (needed != DTypeSet() && tensor.device() != device)) return false;
+      device = tensor.device();
+      needed.add(tensor.dtype());
+    } else if (value.kind() > IValue::Kind::Float && value.kind() != IValue::Kind::String) {
+      return false;
+    }
+  }
+  return known_dtypes_of(device).has_all(needed);
+}
+
 }  // namespace
 
 bool device_has_dtypes(Args args) {
@@ -57,7 +76,7 @@ bool device_has_dtypes(Args args) {
 
 bool all_conditions_take(bool (*when)(Args), const KernelFunctions& kernel, Args args) {
   if (kernel.abi1 && holds_storage_dtype(args)) return true;
-  if (kernel.needs_dtypes && !device_has_dtypes(args)) return false;
+  if (kernel.needs_dtypes && !has_dtypes_at_a_glance(args) && !device_has_dtypes(args)) return false;
   if (kernel.when_in_c != nullptr)
     return kernel.when_in_c(reinterpret_cast<const KwValue*>(args.data()), args.size()) != 0;
   return when(args);

@@ -38,12 +38,7 @@ DeviceInfo device_info(Device device) {
 DTypeSet device_dtypes(Device device) {
   device = with_index(device);
   const auto index = static_cast<size_t>(queue_index(device));
-  // Kernels' conditions come here, so a known answer takes no count and no lock.
-  if (const Runtime* loaded = detail::peek_runtime(device.type());
-      loaded != nullptr && index < loaded->known_dtypes.size()) {
-    if (const uint64_t known = loaded->known_dtypes[index].load(std::memory_order_relaxed))
-      return DTypeSet::from_bits(known);
-  }
+  if (const DTypeSet known = detail::known_dtypes_of(device); known != DTypeSet()) return known;
   const Ref<Runtime> runtime = runtime_of(device);
   if (!runtime || runtime->functions.dtypes == nullptr) return DTypeSet::all();
   const DTypeSet dtypes = runtime->call(runtime->functions.dtypes, queue_index(device));

@@ -13,12 +13,12 @@
 namespace keyway::detail {
 
 constinit std::mutex device_mutex;
+constinit std::array<std::atomic<Runtime*>, kMaxTypeIds> loaded_runtimes{};
 
 namespace {
 
 [[maybe_unused]] const bool kForkSafe = hold_across_fork<device_mutex>();
 
-constinit std::array<std::atomic<Runtime*>, kMaxTypeIds> loaded{};
 // Under device_mutex.
 constinit Runtime* first_ended = nullptr;
 constinit Runtime* first_adapted = nullptr;
@@ -149,18 +149,16 @@ Runtime::OnDevice::OnDevice(Runtime& runtime, int index) {
 Runtime::OnDevice::~OnDevice() { restore_device(restore_, previous_); }
 
 void set_runtime(TensorTypeId type, Runtime* runtime) noexcept {
-  loaded[type.index()].store(runtime);
+  loaded_runtimes[type.index()].store(runtime);
   set_device_selector(type, runtime != nullptr ? &runtime->functions : nullptr);
 }
 
-const Runtime* peek_runtime(TensorTypeId type) noexcept { return loaded[type.index()].load(); }
-
 Ref<Runtime> find_runtime(TensorTypeId type) noexcept {
-  while (Runtime* runtime = loaded[type.index()].load()) {
+  while (Runtime* runtime = loaded_runtimes[type.index()].load()) {
     if (!runtime->try_retain()) continue;
     // Meanwhile the record may have ended, and been given to another backend.
     Ref<Runtime> held = Ref<Runtime>::adopt(runtime);
-    if (loaded[type.index()].load() == runtime) return held;
+    if (loaded_runtimes[type.index()].load() == runtime) return held;
   }
   return {};
 }

@@ -84,8 +84,9 @@ class Runtime {
 
 // Null says that no loaded library provides one. The registry calls this, under its lock, and holds a count meanwhile.
 void set_runtime(TensorTypeId type, Runtime* runtime) noexcept;
+extern constinit std::array<std::atomic<Runtime*>, kMaxTypeIds> loaded_runtimes;
 // With no count, so only its atomic fields may be read.
-const Runtime* peek_runtime(TensorTypeId type) noexcept;
+inline const Runtime* peek_runtime(TensorTypeId type) noexcept { return loaded_runtimes[type.index()].load(); }
 // Null if there is none, as for the CPU and Meta.
 Ref<Runtime> find_runtime(TensorTypeId type) noexcept;
 // Null for the CPU and Meta. An error for any other device that has none.
@@ -94,5 +95,13 @@ Ref<Runtime> runtime_of(Device device);
 
 // A device's index, as a Queue has it. The device must have its real index.
 inline int queue_index(Device device) { return device.index() < 0 ? 0 : device.index(); }
+
+// Its dtypes if they have been asked for before, and else none. This takes no count and no lock.
+inline DTypeSet known_dtypes_of(Device device) noexcept {
+  const Runtime* loaded = peek_runtime(device.type());
+  const auto index = static_cast<size_t>(queue_index(device));
+  if (loaded == nullptr || index >= loaded->known_dtypes.size()) return {};
+  return DTypeSet::from_bits(loaded->known_dtypes[index].load(std::memory_order_relaxed));
+}
 
 }  // namespace keyway::detail
