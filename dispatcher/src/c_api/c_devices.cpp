@@ -4,9 +4,8 @@
 #include <keyway/device_info.h>
 #include <keyway/streams.h>
 
-#include <algorithm>
-
 #include "c_api/c_errors.h"
+#include "device/runtime.h"
 
 using namespace keyway;
 using detail::caught;
@@ -39,7 +38,7 @@ KwError* keyway_read_place(const KwValue* tensor, KwPlace* place) {
 KwError* keyway_current_queue(KwDevice device, KwQueue* queue) {
   return caught([&] {
     const Stream stream = current_stream(device_of(device));
-    given(queue, "the output") = {.device = std::max(stream.device().index(), 0), .stream = stream.handle()};
+    given(queue, "the output") = {.device = detail::queue_index(stream.device()), .stream = stream.handle()};
   });
 }
 

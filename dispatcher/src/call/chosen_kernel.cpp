@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "call/boxed_call.h"
+#include "call/general_path.h"
 #include "registry/errors.h"
 #include "registry/registry.h"
 
@@ -32,11 +33,6 @@ std::vector<Held> hold_kernels(const Entry& entry, TensorTypeId backend) {
   return held;
 }
 
-Device device_for(const Entry& entry, TensorTypeId backend, Args args) {
-  const IdTable& ids = id_table();
-  return ids.several_devices.has(backend) ? indexed_device(entry, args, ids[backend].device_type) : Device();
-}
-
 }  // namespace
 
 std::vector<Explanation::Kernel> all_kernels(const OperatorHandle& op, TensorTypeId backend) {
@@ -47,7 +43,7 @@ std::vector<Explanation::Kernel> all_kernels(const OperatorHandle& op, TensorTyp
 
 std::vector<Explanation::Kernel> kernels_taking(const OperatorHandle& op, TensorTypeId backend, Args args) {
   const Entry& entry = entry_of(op.table());
-  const DeviceGuard guard(device_for(entry, backend, args));
+  const DeviceGuard guard(kernel_device(entry, backend, args));
   std::vector<Explanation::Kernel> taking;
   for (const auto& [about, visit] : hold_kernels(entry, backend)) {
     if (!visit.has_condition() || condition_takes(visit.kernel().when, visit.kernel().functions, args))
@@ -59,7 +55,7 @@ std::vector<Explanation::Kernel> kernels_taking(const OperatorHandle& op, Tensor
 void run_kernel(const OperatorHandle& op, TensorTypeId backend, const Explanation::Kernel& kernel, Args args,
                 Results results) {
   const Entry& entry = entry_of(op.table());
-  const DeviceGuard guard(device_for(entry, backend, args));
+  const DeviceGuard guard(kernel_device(entry, backend, args));
   for (const auto& [about, visit] : hold_kernels(entry, backend)) {
     if (about.kind == kernel.kind && about.rank == kernel.rank)
       return run_counting_writes<Hop::Redispatch>(entry, visit.kernel(), {},

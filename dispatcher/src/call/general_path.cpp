@@ -19,9 +19,7 @@ Visit choose(const Entry& entry, const Slot& slot, KernelKey key, Args args) {
 
 // Runs the kernel that `key` has for the call, with the device of `id` current. False if it has none.
 bool try_kernel(const Entry& entry, Hop hop, KernelKey key, Step step, const BoxedCall& call) {
-  const IdTable& ids = id_table();
-  const DeviceGuard guard(
-      ids.several_devices.has(step.id) ? indexed_device(entry, call.boxed(), ids[step.id].device_type) : Device());
+  const DeviceGuard guard(kernel_device(entry, step.id, call.boxed()));
   const Slot& slot = key.index() == kComposite.index() ? entry.composite : entry.kernels[key.index()];
   const Visit visit = choose(entry, slot, key, call.boxed());
   if (visit.is_empty()) return false;
@@ -31,6 +29,11 @@ bool try_kernel(const Entry& entry, Hop hop, KernelKey key, Step step, const Box
 }
 
 }  // namespace
+
+Device kernel_device(const Entry& entry, TensorTypeId id, Args args) {
+  const IdTable& ids = id_table();
+  return ids.several_devices.has(id) ? indexed_device(entry, args, ids[id].device_type) : Device();
+}
 
 Step highest_step(TensorTypeSet candidates, TensorTypeSet ids) noexcept {
   const IdTable& table = id_table();

@@ -5,6 +5,9 @@
 
 namespace keyway::detail {
 
+// The device to make current while a kernel of `id` runs. The CPU, which needs no guard, unless `id` has several.
+Device kernel_device(const Entry& entry, TensorTypeId id, Args args);
+
 bool composite_takes(const Entry& entry, Args args);
 // Runs the composite kernel, for exactly the schema's numbers of arguments and results.
 void run_composite(const Entry& entry, Hop hop, Args args, Results results);

@@ -13,6 +13,7 @@
 #include <set>
 
 #include "conformance/trial.h"
+#include "layers/autograd/graph.h"
 
 namespace keyway::detail {
 namespace {
@@ -24,9 +25,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Far from the seeds that samples use. Weights that equalled an input would cancel a norm's gradient.
 constexpr uint64_t kWeightSeed = 0x9e3779b97f4a7c15;
 
-bool is_real(const Tensor& tensor) {
-  return tensor.has_storage() && kind_of(tensor.dtype()) == DTypeKind::Floating && !is_storage_dtype(tensor.dtype());
-}
+bool is_real(const Tensor& tensor) { return tensor.has_storage() && can_have_gradient(tensor); }
 
 std::vector<Tensor> real_tensors(Args values) {
   std::vector<Tensor> tensors;

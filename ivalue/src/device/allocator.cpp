@@ -22,7 +22,6 @@ struct Block {
   Buffer buffer;
   void* address = nullptr;  // what its tensors have as data
   size_t bytes = 0;
-  size_t size_class = 0;
   Queue queue;            // under device_mutex
   bool reusable = true;   // false if nothing is known to come after its work, so that it can only be released
   Block* next = nullptr;  // in the cache
@@ -84,7 +83,6 @@ Block* ask_driver(Runtime& runtime, Queue queue, size_t bytes) {
          "memory, or say that its buffers are handles if null is a valid one.");
   }
   block->bytes = bytes;
-  block->size_class = size_class_of(bytes).number;
   block->queue = queue;
   const std::lock_guard lock(device_mutex);
   DeviceState& state = runtime.devices[queue.device];
@@ -131,7 +129,7 @@ void release_block(void* context) noexcept {
   if (!state.failure) state.failure = failure;
   state.stats.cached_bytes += static_cast<int64_t>(block->bytes);
   runtime = std::move(block->runtime);
-  Block*& first = state.cached[block->size_class];
+  Block*& first = state.cached[size_class_of(block->bytes).number];
   block->next = first;
   first = block.release();
 }
