@@ -16,9 +16,12 @@ cmake_dependent_option(KEYWAY_BENCH "Build the benchmark" OFF "NOT KEYWAY_STATIC
 
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
-include(cmake/cuda.cmake)
+include(cmake/keyway-cuda.cmake)
 include(cmake/keyway-plugin.cmake)
 include(cmake/keyway-test.cmake)
+
+set(CMAKE_CUDA_STANDARD 20)
+keyway_enable_cuda()
 
 find_package(absl REQUIRED)
 find_package(Threads REQUIRED)
@@ -89,6 +92,7 @@ add_subdirectory(backends/cpu)
 target_include_directories(keyway INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/backends/cuda/include>)
 install(DIRECTORY backends/cuda/include/ TYPE INCLUDE)
 if(KEYWAY_HAS_CUDA)
+  find_package(CUDAToolkit REQUIRED)
   add_subdirectory(backends/cuda)
 endif()
 if(KEYWAY_OPENCL)

@@ -17,7 +17,8 @@ endif()
 configure_file(cmake/keyway-config.cmake.in ${built_package}/keyway-config.cmake @ONLY)
 install(FILES ${built_package}/keyway-config.cmake ${built_package}/keyway-config-version.cmake
         DESTINATION ${package_folder})
-foreach(file IN ITEMS keyway-plugin.cmake keyway-test.cmake linked_plugin.cpp load_test_plugins.cpp plugin.map)
+foreach(file IN ITEMS keyway-cuda.cmake keyway-plugin.cmake keyway-test.cmake linked_plugin.cpp load_test_plugins.cpp
+                      plugin.map)
   configure_file(cmake/${file} ${built_package}/${file} COPYONLY)
   install(FILES cmake/${file} DESTINATION ${package_folder})
 endforeach()

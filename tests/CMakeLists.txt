@@ -73,8 +73,10 @@ keyway_add_tests(check_tests
   fallback/conformance/runtime_bugs_test.cpp fallback/kit_test.cpp)
 target_link_libraries(check_tests PRIVATE lazy_driver)
 # The simulator needs only the toolkit's headers.
-find_package(CUDAToolkit QUIET)
-if(CUDAToolkit_FOUND)
+if(KEYWAY_CUDA)
+  find_package(CUDAToolkit ${KEYWAY_OLDEST_CUDA} QUIET)
+endif()
+if(KEYWAY_CUDA AND CUDAToolkit_FOUND)
   add_subdirectory(backends/cuda)
 endif()
 

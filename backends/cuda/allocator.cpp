@@ -24,7 +24,7 @@ constexpr int kMostKept = 64;
 struct Block {
   void* data = nullptr;
   int device = 0;
-  std::atomic<cudaStream_t> stream{nullptr};
+  std::atomic<cudaStream_t> stream;
   size_t size_class = 0;  // kClasses or more for a large block
   uint64_t capture = 0;   // the capture that allocated it, if one did
   Block* next = nullptr;
@@ -78,7 +78,7 @@ cudaMemPool_t handle_of(int device) {
 }
 
 bool keep(Block* block) {
-  if (block->stream != nullptr || block->size_class >= kClasses || block->capture != 0) return false;
+  if (block->stream != cudaStreamLegacy || block->size_class >= kClasses || block->capture != 0) return false;
   const std::lock_guard lock(pools[block->device].mutex);
   Shelf& shelf = pools[block->device].kept[block->size_class];
   if (shelf.count == kMostKept) return false;
@@ -87,7 +87,7 @@ bool keep(Block* block) {
 }
 
 Block* take_kept(Queue queue, size_t size_class) {
-  if (queue.stream != nullptr || size_class >= kClasses) return nullptr;
+  if (stream_of(queue) != cudaStreamLegacy || size_class >= kClasses) return nullptr;
   const std::lock_guard lock(pools[queue.device].mutex);
   return pools[queue.device].kept[size_class].pop();
 }
@@ -110,12 +110,21 @@ void release(void* context) noexcept {
 }
 
 void free_all(Shelf& shelf) {
-  while (const std::unique_ptr<Block> block{shelf.pop()}) check(cudaFreeAsync(block->data, nullptr), "free memory");
+  while (const std::unique_ptr<Block> block{shelf.pop()})
+    check(cudaFreeAsync(block->data, cudaStreamLegacy), "free memory");
 }
 
-}  // namespace
+// False means out of memory. Any other failure is an error.
+bool allocated(cudaError_t status) {
+  if (status == cudaErrorMemoryAllocation) {
+    ignore_failure(status);
+    return false;
+  }
+  check(status, "allocate memory");
+  return true;
+}
 
-std::optional<Buffer> allocate(Queue queue, size_t bytes) {
+std::optional<Buffer> allocate_from_pool(Queue queue, size_t bytes) {
   const auto size_class = static_cast<size_t>(std::bit_width((bytes - 1) / kSmallest));
   if (Block* kept = take_kept(queue, size_class))
     return Buffer{.handle = kept->data, .release = release, .context = kept};
@@ -126,15 +135,57 @@ std::optional<Buffer> allocate(Queue queue, size_t bytes) {
   block->size_class = size_class;
   block->capture = capture_of(stream);
   const BesideCaptures relaxed;
-  const cudaError_t status = cudaMallocFromPoolAsync(
-      &block->data, size_class < kClasses ? kSmallest << size_class : bytes, handle_of(queue.device), stream);
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    return std::nullopt;
+  const auto ask = [&] {
+    const size_t rounded = size_class < kClasses ? kSmallest << size_class : bytes;
+    return allocated(cudaMallocFromPoolAsync(&block->data, rounded, handle_of(queue.device), stream));
+  };
+  if (!ask()) {
+    if (block->capture != 0) return std::nullopt;  // a wait would end the capture
+    release_memory(queue.device);
+    if (!ask()) return std::nullopt;
   }
-  check(status, "allocate memory");
   void* data = block->data;
   return Buffer{.handle = data, .release = release, .context = block.release()};
+}
+
+// Keyway's cache calls this only after it has waited for the GPU.
+void release_from_cache(void* context) noexcept {
+  const std::unique_ptr<Block> block(static_cast<Block*>(context));
+  try {
+    const OnDevice guard(block->device);
+    check(cudaFree(block->data), "free memory");
+  } catch (...) {  // NOLINT(bugprone-empty-catch): as in release
+  }
+}
+
+std::optional<Buffer> allocate_for_cache(int device, size_t bytes) {
+  auto block = std::make_unique<Block>();
+  block->device = device;
+  const BesideCaptures relaxed;
+  if (!allocated(cudaMalloc(&block->data, bytes))) return std::nullopt;
+  void* data = block->data;
+  return Buffer{.handle = data, .release = release_from_cache, .context = block.release()};
+}
+
+}  // namespace
+
+bool has_pools(int device) {
+  int supported = 0;
+  check(cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, device), "describe a device");
+  return supported != 0;
+}
+
+std::optional<Buffer> allocate(Queue queue, size_t bytes) {
+  return has_pools(queue.device) ? allocate_from_pool(queue, bytes) : allocate_for_cache(queue.device, bytes);
+}
+
+void open_pool(int owner, int reader) {
+  if (!has_pools(owner)) return;
+  cudaMemAccessDesc access{};
+  access.location.type = cudaMemLocationTypeDevice;
+  access.location.id = reader;
+  access.flags = cudaMemAccessFlagsProtReadWrite;
+  ignore_failure(cudaMemPoolSetAccess(handle_of(owner), &access, 1));
 }
 
 void move_to_stream(const Buffer& buffer, cudaStream_t stream) { static_cast<Block*>(buffer.context)->stream = stream; }

@@ -1,4 +1,4 @@
-// Stream-ordered memory, from one pool for each GPU.
+// Stream-ordered memory, from one pool for each GPU. A GPU with no pools gets cudaMalloc, under Keyway's cache.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -6,10 +6,16 @@
 
 namespace keyway::cuda {
 
+// Some virtual GPUs have none.
+bool has_pools(int device);
+
 // As DeviceRuntime::allocate.
 std::optional<Buffer> allocate(Queue queue, size_t bytes);
 
-// Has a buffer from allocate() freed in the order of that stream.
+// Lets the GPU `reader` reach the pool of the GPU `owner`, if the driver allows it.
+void open_pool(int owner, int reader);
+
+// Has a buffer from a pool freed in the order of that stream.
 void move_to_stream(const Buffer& buffer, cudaStream_t stream);
 
 // If that GPU was used, waits for it and gives its pool's unused memory back to the driver.

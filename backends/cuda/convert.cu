@@ -38,17 +38,78 @@ struct Widen {
 };
 
 template <class Body>
-void run(const Tensor& to, const Tensor& from) {
-  const cudaStream_t stream = current_stream(to.device().index());
-  detail::for_each_launch(LoopPlan({to, from}), {to.dtype(), Body::kLoaded}, [&](const detail::LaunchPlan<2>& part) {
+void run(const LoopPlan& plan) {
+  const cudaStream_t stream = detail::stream_for(plan.device);
+  detail::for_each_launch(plan, {plan.dtypes[0], Body::kLoaded}, [&](const detail::LaunchPlan<2>& part) {
     detail::launch(Body{part}, detail::blocks_for(part.numel), stream);
   });
 }
 
-template <template <class> class Body>
-void run_for_float8(DType dtype, const Tensor& to, const Tensor& from) {
-  visit_dtypes<Float8E4M3FN, Float8E5M2, Float8E4M3FNUZ, Float8E5M2FNUZ>(
-      dtype, [&]<class T>(std::type_identity<T>) { run<Body<T>>(to, from); });
+template <class Visitor>
+auto visit_float8(DType dtype, const Visitor& visitor) {
+  return visit_dtypes<Float8E4M3FN, Float8E5M2, Float8E4M3FNUZ, Float8E5M2FNUZ>(dtype, visitor);
+}
+
+template <class Visitor>
+auto visit_convertible(DType dtype, const Visitor& visitor) {
+  return is_storage_dtype(dtype) ? visit_float8(dtype, visitor) : visit_dtype(dtype, visitor);
+}
+
+struct Same {
+  template <class T>
+  KEYWAY_HOST_DEVICE T operator()(T value) const {
+    return value;
+  }
+};
+
+template <class To, class From>
+using PackedConvert = detail::PackedMap<Same, To, detail::PackedInput<From, From>>;
+
+// A fill, or a copy within one dtype. These move bits, so one kernel serves every dtype of a size.
+bool try_move_bits(LoopPlan plan) {
+  alignas(16) std::byte constant[16];
+  if (plan.on_host[1]) {
+    detail::read_host_constant(plan, 1, plan.dtypes[0], constant);
+    plan.data[1] = constant;
+  } else if (plan.dtypes[0] != plan.dtypes[1] || plan.dtypes[0] == DType::Bool) {
+    return false;
+  }
+  const auto move_as = [&]<class T>(T /*type*/) {
+    plan.dtypes[0] = plan.dtypes[1] = kDTypeOf<T>;
+    return PackedConvert<T, T>::try_run(plan, Same());
+  };
+  // A complex number is only as aligned as its parts.
+  if (plan.dtypes[0] == DType::Complex64) return move_as(Complex<float>());
+  switch (element_size(plan.dtypes[0])) {
+    case 1: return move_as(uint8_t());
+    case 2: return move_as(uint16_t());
+    case 4: return move_as(uint32_t());
+    case 8: return move_as(uint64_t());
+    default: return move_as(Complex<double>());
+  }
+}
+
+template <class T, class... Those>
+constexpr bool kIsOneOf = (std::same_as<T, Those> || ...);
+
+// Each pair costs a kernel, so only the usual ones are packed. This holds both ways round.
+template <class A, class B>
+constexpr bool kIsUsualPair =
+    !std::same_as<A, B> && ((std::same_as<A, float> && !kIsOneOf<B, uint16_t, uint32_t, uint64_t, Complex<double>>) ||
+                            (ShortFloat<A> && (ShortFloat<B> || Float8Number<B> || kIsOneOf<B, bool, int8_t>)) ||
+                            (std::same_as<A, int64_t> && kIsOneOf<B, bool, int32_t, double>));
+
+bool try_convert_packed(const LoopPlan& plan) {
+  return visit_convertible(plan.dtypes[0], [&]<class To>(std::type_identity<To>) {
+    return visit_convertible(plan.dtypes[1], [&]<class From>(std::type_identity<From>) {
+      if constexpr (kIsUsualPair<To, From> || kIsUsualPair<From, To> ||
+                    (std::same_as<To, bool> && std::same_as<From, bool>)) {
+        return PackedConvert<To, From>::try_run(plan, Same());
+      } else {
+        return false;
+      }
+    });
+  });
 }
 
 }  // namespace
@@ -56,12 +117,13 @@ void run_for_float8(DType dtype, const Tensor& to, const Tensor& from) {
 void convert(const Tensor& to, const Tensor& from) {
   if (is_storage_dtype(to.dtype()) && to.dtype() == from.dtype())
     return convert(detail::as_bytes(to), detail::as_bytes(from));
+  const LoopPlan plan({to, from});
+  if (try_move_bits(plan) || try_convert_packed(plan)) return;
   if (is_storage_dtype(from.dtype()) && !from.device().is_cpu()) {
     if (is_storage_dtype(to.dtype())) return convert(to, detail::widened(from));
-    return run_for_float8<Widen>(from.dtype(), to, from);
+    return visit_float8(from.dtype(), [&]<class T>(std::type_identity<T>) { run<Widen<T>>(plan); });
   }
-  if (is_storage_dtype(to.dtype())) return run_for_float8<Convert>(to.dtype(), to, from);
-  visit_dtype(to.dtype(), [&]<class T>(std::type_identity<T>) { run<Convert<T>>(to, from); });
+  visit_convertible(to.dtype(), [&]<class T>(std::type_identity<T>) { run<Convert<T>>(plan); });
 }
 
 }  // namespace keyway::cuda

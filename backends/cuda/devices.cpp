@@ -4,6 +4,10 @@
 
 namespace keyway::cuda {
 
+void ignore_failure(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+}
+
 int checked_index(int64_t index) {
   if (index < 0 || index >= kMaxDevices)
     fail(ErrorCode::Limit, index, " is not a GPU's index: the limit is 0 to ", kMaxDevices - 1, ".");
@@ -43,8 +47,7 @@ OnDevice::OnDevice(int index) : previous_(current_gpu()), changed_(previous_ != 
 }
 
 OnDevice::~OnDevice() {
-  // A device that has failed reports it again at its next use.
-  if (changed_ && cudaSetDevice(previous_) != cudaSuccess) cudaGetLastError();
+  if (changed_) ignore_failure(cudaSetDevice(previous_));
 }
 
 }  // namespace keyway::cuda

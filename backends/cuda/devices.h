@@ -1,6 +1,7 @@
 // The GPUs, and the calling thread's current one, which CUDA keeps.
 #pragma once
 
+#include <cuda_runtime_api.h>
 #include <keyway/device_info.h>
 
 #include <cstdint>
@@ -8,6 +9,10 @@
 namespace keyway::cuda {
 
 inline constexpr int kMaxDevices = 64;
+
+// For a call that may fail with no harm. One that destroys something fails as the process ends, or on a device that
+// reports it again at its next use.
+void ignore_failure(cudaError_t status);
 
 // `index`, or an error if no GPU can have it.
 int checked_index(int64_t index);

@@ -31,7 +31,7 @@ struct StridedEqual {
 
 template <class T>
 struct DenseEqual {
-  static constexpr size_t kLanes = 16 / sizeof(T);
+  static constexpr size_t kLanes = detail::kPackBytes / sizeof(T);
   // Loads that a thread has in flight at once, from each array.
   static constexpr int64_t kDepth = 4;
   using P = detail::Pack<T, kLanes>;
@@ -58,25 +58,36 @@ struct DenseEqual {
   volatile int32_t* differs;
 };
 
+// Leaves out the first `count` elements of a plan of rank 1.
+void skip(LoopPlan& plan, int64_t count) {
+  for (size_t k = 0; k < plan.operand_count; ++k) {
+    if (!plan.on_host[k]) plan.data[k] += count * plan.strides[0][k];
+  }
+  plan.numel = plan.sizes[0] -= count;
+}
+
 // Compares what it can of `plan`, and leaves the rest there.
 template <class T>
 void compare_dense(LoopPlan& plan, int32_t* differs, cudaStream_t stream) {
   using Body = DenseEqual<T>;
   using P = typename Body::P;
   const int64_t packs = plan.numel / static_cast<int64_t>(Body::kLanes);
-  if (packs < detail::kBlockThreads || !detail::is_array_of<T, P>(plan, 1) || !detail::is_array_of<T, P>(plan, 2))
+  // A bool must go through load_element.
+  if (std::same_as<T, bool> || packs < detail::kBlockThreads || !detail::is_array_of<T, Body::kLanes>(plan, 1) ||
+      !detail::is_array_of<T, Body::kLanes>(plan, 2)) {
     return;
+  }
   detail::launch(
       Body{reinterpret_cast<const P*>(plan.data[1]), reinterpret_cast<const P*>(plan.data[2]), packs, differs},
       detail::blocks_for(packs / Body::kDepth, kMostBlocks), stream);
-  detail::skip(plan, packs * static_cast<int64_t>(Body::kLanes));
+  skip(plan, packs * static_cast<int64_t>(Body::kLanes));
 }
 
 }  // namespace
 
 bool Loops::equal(const Tensor& first, const Tensor& second) {
   LoopPlan plan({first.device().is_cpu() ? second : first, first, second});
-  const cudaStream_t stream = current_stream(plan.device.index());
+  const cudaStream_t stream = detail::stream_for(plan.device);
   const Tensor flag = Tensor::allocate({}, DType::Int32, plan.device);
   auto* differs = flag.data<int32_t>();
   check(cudaMemsetAsync(differs, 0, sizeof *differs, stream), "clear memory");

@@ -13,6 +13,12 @@ struct Loops {
   static bool equal(const Tensor& first, const Tensor& second);
 };
 
+// pow for a few usual exponents, which have quicker formulas. False if this is not one of them.
+bool try_simple_pow(const TensorSpec& spec, Operand base, const Scalar& exponent, const Tensor& out);
+
+// core::sum_to_size.
+void register_sum(Library& library, TensorTypeId backend);
+
 // The operators of <keyway/arithmetic.h>.
 void register_arithmetic(Library& library);
 

@@ -21,7 +21,8 @@ Device gpu(int64_t index) { return Device(cuda_id.load(std::memory_order_relaxed
 
 // A cudaStream_t as one of Keyway's streams, and back. Neither needs the plugin to be loaded.
 keyway::Stream from_cuda(Device device, cudaStream_t stream) {
-  return stream == nullptr ? keyway::Stream::default_on(device) : keyway::Stream::wrap(device, stream);
+  return launch_stream(stream) == cudaStreamLegacy ? keyway::Stream::default_on(device)
+                                                   : keyway::Stream::wrap(device, stream);
 }
 cudaStream_t to_cuda(const keyway::Stream& stream) {
   return stream.is_default() ? nullptr : static_cast<cudaStream_t>(stream.handle());
@@ -49,6 +50,7 @@ void register_stream_operators(Library& library) {
 }
 
 constexpr DeviceRuntime kRuntime = {
+    .cache_memory_on = [](void* /*context*/, int device) { return !has_pools(device); },
     .allocate = [](void* /*context*/, Queue queue, size_t bytes) { return allocate(queue, bytes); },
     .copy = [](void* /*context*/, Queue queue, Place to, Place from, size_t bytes) { copy(queue, to, from, bytes); },
     .copies_between_devices = true,
@@ -67,12 +69,16 @@ void register_all(Library& library) {
   impl_core_kernels<Loops>(library, id);
   impl_copy(library, id, convert);
   register_arithmetic(library);
+  register_sum(library, id);
   register_cpu_fallback(library, id, FallbackPolicy::WarnOnce);
   register_sparse_backend(library, "SparseCUDA", id);
 
   library.def("cuda::device_count() -> int", [] { return int64_t{gpu_count()}; });
   library.def("cuda::release_memory() -> ()", [] {
-    for (int device = 0; device < kMaxDevices; ++device) release_memory(device);
+    for (int device = 0; device < kMaxDevices; ++device) {
+      if (memory_stats(gpu(device)).cached_bytes != 0) empty_cache(gpu(device));  // one with no pools
+      release_memory(device);
+    }
   });
   register_stream_operators(library);
 }

@@ -5,15 +5,12 @@
 #include <cmath>
 #include <memory>
 
+#include "devices.h"
+
 namespace keyway::cuda {
 namespace {
 
 cudaEvent_t event_of(void* event) { return static_cast<cudaEvent_t>(event); }
-
-// For what destroys something. It fails as the process ends, or on a device that reports it again at its next use.
-void ignore(cudaError_t status) {
-  if (status != cudaSuccess) cudaGetLastError();
-}
 
 void* create_stream(void* /*context*/, int /*device*/) {
   cudaStream_t stream = nullptr;
@@ -75,15 +72,16 @@ DeviceRuntime with_streams(DeviceRuntime runtime) {
   };
   runtime.create_stream = create_stream;
   runtime.destroy_stream = [](void* /*context*/, Queue queue) {
-    ignore(cudaStreamDestroy(static_cast<cudaStream_t>(queue.stream)));
+    ignore_failure(cudaStreamDestroy(static_cast<cudaStream_t>(queue.stream)));
   };
   runtime.default_stream = [](void* /*context*/, int /*device*/) -> void* { return nullptr; };
+  runtime.is_captured = [](void* /*context*/, Queue queue) { return capture_of(stream_of(queue)) != 0; };
   runtime.record_event = record_event;
   runtime.wait_event = [](void* /*context*/, Queue queue, void* event) {
     check(cudaStreamWaitEvent(stream_of(queue), event_of(event), cudaEventWaitDefault), "make a stream wait");
   };
   runtime.event_is_done = event_is_done;
-  runtime.destroy_event = [](void* /*context*/, void* event) { ignore(cudaEventDestroy(event_of(event))); };
+  runtime.destroy_event = [](void* /*context*/, void* event) { ignore_failure(cudaEventDestroy(event_of(event))); };
   runtime.elapsed_ns = elapsed_ns;
   return runtime;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <keyway/cuda.h>
 #include <keyway/device_runtime.h>
 
 #include <cstdint>
@@ -10,7 +11,10 @@ namespace keyway::cuda {
 
 // `stream`, or an error if it is not the same one on every thread.
 cudaStream_t checked_stream(cudaStream_t stream);
-inline cudaStream_t stream_of(Queue queue) { return checked_stream(static_cast<cudaStream_t>(queue.stream)); }
+// Never null: the default stream is cudaStreamLegacy.
+inline cudaStream_t stream_of(Queue queue) {
+  return launch_stream(checked_stream(static_cast<cudaStream_t>(queue.stream)));
+}
 
 // The id of the capture that a stream of the current device is in, or 0.
 uint64_t capture_of(cudaStream_t stream);

@@ -2,36 +2,45 @@
 
 #include <keyway/cuda_error.h>
 
+#include <atomic>
+
+#include "allocator.h"
+#include "devices.h"
 #include "streams.h"
 
 namespace keyway::cuda {
 namespace {
 
-// The driver copies pageable memory aside before it returns, but reads pinned memory later.
-bool is_pageable(const void* host) {
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, host), "inspect a pointer");
-  return attributes.type == cudaMemoryTypeUnregistered;
+// Lets the current GPU, `reader`, reach the memory of `owner` directly. Where it cannot, the driver's copies go by way
+// of the host, so a failure here costs only speed.
+void open_peer_once(int reader, int owner) {
+  static constinit std::atomic_flag tried[kMaxDevices][kMaxDevices];
+  if (tried[reader][owner].test_and_set()) return;
+  int connected = 0;
+  ignore_failure(cudaDeviceCanAccessPeer(&connected, reader, owner));
+  if (connected == 0) return;
+  ignore_failure(cudaDeviceEnablePeerAccess(owner, 0));
+  open_pool(owner, reader);  // the call above does not cover pools
 }
 
 }  // namespace
 
 void copy(Queue queue, Place to, Place from, size_t bytes) {
   cudaStream_t stream = stream_of(queue);
-  if (to.device.is_cpu() || from.device.is_cpu()) {
-    if (capture_of(stream) != 0) {
-      fail(ErrorCode::InvalidArgument, "A copy from ", from.device, " to ", to.device,
-           " cannot be captured in a CUDA graph: its host memory may be gone when the graph runs.");
-    }
-  } else if (from.device != to.device) {
+  const bool with_host = to.device.is_cpu() || from.device.is_cpu();
+  if (!with_host && from.device != to.device) {
+    open_peer_once(to.device.index(), checked_index(from.device.index()));
     return check(
         cudaMemcpyPeerAsync(to.address(), to.device.index(), from.address(), from.device.index(), bytes, stream),
         "copy between GPUs");
   }
-  check(cudaMemcpyAsync(to.address(), from.address(), bytes, cudaMemcpyDefault, stream), "copy memory");
-  if (to.device.is_cpu() || (from.device.is_cpu() && !is_pageable(from.address()))) {
-    check(cudaStreamSynchronize(stream), "finish the queued work");
+  if (with_host && capture_of(stream) != 0) {
+    fail(ErrorCode::InvalidArgument, "A copy from ", from.device, " to ", to.device,
+         " cannot be captured in a CUDA graph: its host memory may be gone when the graph runs.");
   }
+  check(cudaMemcpyAsync(to.address(), from.address(), bytes, cudaMemcpyDefault, stream), "copy memory");
+  // CUDA does not promise to have read even pageable memory when that returns.
+  if (with_host) check(cudaStreamSynchronize(stream), "finish the queued work");
 }
 
 }  // namespace keyway::cuda

@@ -20,7 +20,7 @@ if timeout 20 compute-sanitizer --target-processes all --error-exitcode 1 ./keyw
   # The runtime reports the failures that some tests ask for, so those are not errors here.
   timeout 100 compute-sanitizer --target-processes all --report-api-errors no --error-exitcode 1 \
     --track-stream-ordered-races all ./gpu_tests \
-    'copy_ and fill_*,out takes*,long arrays*,a tensor of many*,equal needs*,a tensor that is handed*' || ((++failed))
+    'packs cover*,a sum has*,copy_ and fill_*,out takes*,long arrays*,a tensor of many*,equal needs*,a tensor that is handed*' || ((++failed))
 else
   echo "skipped: compute-sanitizer is missing, or does not support this device"
 fi

@@ -32,13 +32,15 @@ T unbox_item(const IValue& item) {
   return item.to<T>();
 }
 
-// The schema half of a container's trait, present only when every item is a SchemaType.
 template <Literal CppName, class... Items>
-struct CodeOf {};
-template <Literal CppName, SchemaType... Items>
-struct CodeOf<CppName, Items...> {
+struct WithCode {
   static constexpr uint64_t kCode = type_code(CppName.text, uint64_t{Traits<Items>::kCode}...);
 };
+struct WithoutCode {};
+// The schema half of a container's trait, present only when every item is a SchemaType. It is not a partial
+// specialization, since nvcc matches none that has a Literal.
+template <Literal CppName, class... Items>
+using CodeOf = std::conditional_t<(SchemaType<Items> && ...), WithCode<CppName, Items...>, WithoutCode>;
 
 template <class List, class T>
 struct ListTraits {

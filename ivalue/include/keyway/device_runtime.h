@@ -33,6 +33,8 @@ struct DeviceRuntime {
   // Whether Keyway keeps freed buffers, for later tensors on the same stream. It then releases one only after a
   // synchronize. Without the cache, a buffer is released with its last tensor, while queued work may still use it.
   bool cache_memory = false;
+  // For a backend that wants the cache on only some of its devices. It is asked in place of `cache_memory`.
+  bool (*cache_memory_on)(void* context, int device) = nullptr;
   // Never asked for 0 bytes. Nothing means out of memory.
   std::optional<Buffer> (*allocate)(void* context, Queue queue, size_t bytes) = nullptr;
   // In the order of `queue`. One side is the queue's device, and the other is that device or the CPU. The ranges do not
@@ -43,8 +45,8 @@ struct DeviceRuntime {
   // Whether `copy` may also read from another device of this backend. Keyway then orders the two devices' streams
   // around it. Otherwise such a copy goes through the CPU.
   bool copies_between_devices = false;
-  // For a backend with stream-ordered pools of its own. The first says that a buffer must now be freed in the order of
-  // `queue`, which Keyway has made wait. The second serves empty_cache.
+  // For a backend with stream-ordered pools of its own. The first says that a buffer, which is not the cache's, must
+  // now be freed in the order of `queue`, which Keyway has made wait. The second serves empty_cache.
   void (*hand_over)(void* context, Queue queue, const Buffer& buffer) = nullptr;
   void (*release_unused)(void* context, int device) = nullptr;
 
@@ -75,6 +77,9 @@ struct DeviceRuntime {
   void (*destroy_stream)(void* context, Queue queue) = nullptr;
   // For a driver with a default stream of its own. Without it, Keyway creates one for each device.
   void* (*default_stream)(void* context, int device) = nullptr;
+  // Whether the stream's work is being captured to be run later, as in a CUDA graph. Keyway then refuses what a replay
+  // would get wrong: hand_over, a copy between devices, and an allocation from the cache.
+  bool (*is_captured)(void* context, Queue queue) = nullptr;
 
   // All four of these, for events. Without them, the host synchronizes wherever a stream would wait.
   // A new event, which is done once the work queued so far is. Only a timed one is given to `elapsed_ns`.

@@ -22,9 +22,10 @@ struct Block {
   Buffer buffer;
   void* address = nullptr;  // what its tensors have as data
   size_t bytes = 0;
-  Queue queue;            // under device_mutex
-  bool reusable = true;   // false if nothing is known to come after its work, so that it can only be released
-  Block* next = nullptr;  // in the cache
+  Queue queue;             // under device_mutex
+  bool cacheable = false;  // it goes to the cache when its last tensor is gone
+  bool reusable = true;    // false if nothing is known to come after its work, so that it can only be released
+  Block* next = nullptr;   // in the cache
 };
 
 namespace {
@@ -70,7 +71,7 @@ Block* take_cached(Runtime& runtime, Queue queue, size_t bytes) {
   return block;
 }
 
-Block* ask_driver(Runtime& runtime, Queue queue, size_t bytes) {
+Block* ask_driver(Runtime& runtime, Queue queue, size_t bytes, bool cacheable) {
   auto block = std::make_unique<Block>();
   const std::optional<Buffer> buffer = runtime.call(runtime.functions.allocate, queue, bytes);
   if (!buffer) return nullptr;
@@ -84,29 +85,42 @@ Block* ask_driver(Runtime& runtime, Queue queue, size_t bytes) {
   }
   block->bytes = bytes;
   block->queue = queue;
+  block->cacheable = cacheable;
   const std::lock_guard lock(device_mutex);
   DeviceState& state = runtime.devices[queue.device];
-  if (runtime.functions.cache_memory) state.cached.resize(kClassCount);
+  if (cacheable) state.cached.resize(kClassCount);
   count_allocation(state.stats, *block);
   return block.release();
 }
 
+bool has_cache(Runtime& runtime, int device) {
+  const DeviceRuntime& functions = runtime.functions;
+  return functions.cache_memory_on != nullptr ? runtime.call(functions.cache_memory_on, device)
+                                              : functions.cache_memory;
+}
+
 Block* allocate_with_cache(Runtime& runtime, Queue queue, size_t bytes) {
+  if (is_captured(runtime, queue)) {
+    fail(ErrorCode::InvalidArgument, "An allocation on ", Device(runtime.type, queue.device),
+         " cannot be captured in a graph: its memory would go to other tensors while the graph still uses it. ",
+         "Allocate before the capture, and use the out and in-place forms.");
+  }
   if (Block* block = take_cached(runtime, queue, bytes)) return block;
-  if (Block* block = ask_driver(runtime, queue, size_class_of(bytes).bytes)) return block;
+  if (Block* block = ask_driver(runtime, queue, size_class_of(bytes).bytes, true)) return block;
   {
     const std::lock_guard lock(device_mutex);
     ++runtime.devices[queue.device].stats.retries;
   }
   release_cached(runtime, queue.device);
-  return ask_driver(runtime, queue, bytes);  // not rounded up, since memory is short
+  return ask_driver(runtime, queue, bytes, true);  // not rounded up, since memory is short
 }
 
 // A user's own stream may be destroyed, and its handle given to a new one while its work still runs. So the cache keeps
 // no block for such a stream, and the default one takes it over. Returns what went wrong, if anything did.
 std::exception_ptr settle_on_lasting_queue(Block& block) noexcept {
   try {
-    if (is_lasting(*block.runtime, block.queue)) return nullptr;
+    block.reusable = !is_captured(*block.runtime, block.queue);  // the graph may use it at each replay
+    if (!block.reusable || is_lasting(*block.runtime, block.queue)) return nullptr;
     const Queue lasting = default_queue(*block.runtime, block.queue.device);
     order_after(*block.runtime, lasting, block.queue);
     block.queue = lasting;
@@ -119,7 +133,7 @@ std::exception_ptr settle_on_lasting_queue(Block& block) noexcept {
 
 void release_block(void* context) noexcept {
   std::unique_ptr<Block> block(static_cast<Block*>(context));
-  const bool cached = block->runtime->functions.cache_memory;
+  const bool cached = block->cacheable;
   const std::exception_ptr failure = cached ? settle_on_lasting_queue(*block) : nullptr;
   Ref<Runtime> runtime;  // dropped last, with no lock held
   const std::lock_guard lock(device_mutex);
@@ -143,8 +157,8 @@ Memory allocate_on_device(size_t bytes, Device device) {
     return own->allocate(bytes, device);
   }
   const Queue queue = current_queue(*runtime, device);
-  Block* block = runtime->functions.cache_memory ? allocate_with_cache(*runtime, queue, bytes)
-                                                 : ask_driver(*runtime, queue, bytes);
+  Block* block = has_cache(*runtime, queue.device) ? allocate_with_cache(*runtime, queue, bytes)
+                                                   : ask_driver(*runtime, queue, bytes, false);
   if (block == nullptr) return {};
   block->runtime = std::move(runtime);
   return {.data = block->address, .release = release_block, .context = block};
@@ -160,8 +174,10 @@ void move_to_queue(const Storage& storage, Runtime& runtime, Queue queue) {
     const std::lock_guard lock(device_mutex);
     return block->queue;
   }();
+  refuse_in_capture(runtime, queue, before, "hand_over");
   order_after(runtime, queue, before);
-  if (runtime.functions.hand_over != nullptr) runtime.call(runtime.functions.hand_over, queue, block->buffer);
+  if (runtime.functions.hand_over != nullptr && !block->cacheable)
+    runtime.call(runtime.functions.hand_over, queue, block->buffer);
   const std::lock_guard lock(device_mutex);
   block->queue = queue;
 }

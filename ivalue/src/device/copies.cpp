@@ -37,6 +37,7 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
   };
   const Queue queue = detail::current_queue(*runtime, device);
   const Queue source = between ? detail::current_queue(*runtime, from_device) : queue;
+  detail::refuse_in_capture(*runtime, queue, source, "A copy between devices");
   detail::order_after(*runtime, queue, source);
   runtime->call(runtime->functions.copy, queue, place(to, to_device), place(from, from_device), bytes);
   detail::order_after(*runtime, source, queue);  // which may otherwise overwrite or free what is being read

@@ -66,6 +66,16 @@ void order_after(Runtime& runtime, Queue waiter, Queue source) {
   functions.destroy_event(functions.context, event);
 }
 
+bool is_captured(Runtime& runtime, Queue queue) {
+  return runtime.functions.is_captured != nullptr && runtime.call(runtime.functions.is_captured, queue);
+}
+
+void refuse_in_capture(Runtime& runtime, Queue waiter, Queue source, const char* work) {
+  if (waiter == source || !(is_captured(runtime, waiter) || is_captured(runtime, source))) return;
+  fail(ErrorCode::InvalidArgument, work, " cannot be captured in a graph, since it ties one stream to another. ",
+       "Do it before the capture begins, or after it ends.");
+}
+
 void wait_for_device(Runtime& runtime, int device) {
   const DeviceRuntime& functions = runtime.functions;
   runtime.check_index(device);

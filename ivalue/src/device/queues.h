@@ -13,6 +13,10 @@ bool is_lasting(Runtime& runtime, Queue queue);
 
 // Makes later work on `waiter` wait for the work queued so far on `source`.
 void order_after(Runtime& runtime, Queue waiter, Queue source);
+// See DeviceRuntime::is_captured.
+bool is_captured(Runtime& runtime, Queue queue);
+// An error, which begins with `work`, if the two queues differ and either is being captured.
+void refuse_in_capture(Runtime& runtime, Queue waiter, Queue source, const char* work);
 // It waits for every stream, even if one has failed, and then throws the first error.
 void wait_for_device(Runtime& runtime, int device);
 // Throws DeviceState::failure, once, if there is one.

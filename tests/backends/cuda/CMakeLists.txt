@@ -6,18 +6,21 @@ target_include_directories(cuda_simulator BEFORE PUBLIC simulator)
 target_include_directories(cuda_simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 set_target_properties(cuda_simulator PROPERTIES CXX_VISIBILITY_PRESET default)
 
-keyway_add_plugin(simulated_cuda simulator/kernels.cpp ${plugin_folder}/allocator.cpp ${plugin_folder}/devices.cpp
-                                 ${plugin_folder}/plugin.cpp ${plugin_folder}/streams.cpp ${plugin_folder}/transfer.cpp)
+file(GLOB plugin_sources ${plugin_folder}/*.cpp)
+keyway_add_plugin(simulated_cuda simulator/kernels.cpp ${plugin_sources})
 target_include_directories(simulated_cuda BEFORE PRIVATE simulator ${plugin_folder})
 target_link_libraries(simulated_cuda PRIVATE cuda_simulator)
 set_target_properties(simulated_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
 
-keyway_add_tests(simulated_cuda_tests PREFIX simulated. plan_test.cpp simulated_test.cpp)
-target_link_libraries(simulated_cuda_tests PRIVATE kernel_tests cuda_simulator)
+add_library(cuda_kernel_tests OBJECT kernels_test.cpp)
+target_link_libraries(cuda_kernel_tests PRIVATE test_support)
+
+keyway_add_tests(simulated_cuda_tests PREFIX simulated. memory_test.cpp plan_test.cpp simulated_test.cpp)
+target_link_libraries(simulated_cuda_tests PRIVATE kernel_tests cuda_kernel_tests cuda_simulator)
 target_include_directories(simulated_cuda_tests BEFORE PRIVATE simulator)
 add_dependencies(simulated_cuda_tests simulated_cuda)
 
 if(TARGET keyway_cuda)
   keyway_add_tests(gpu_tests PREFIX GPU. gpu_test.cpp)
-  target_link_libraries(gpu_tests PRIVATE kernel_tests CUDA::cudart_static)
+  target_link_libraries(gpu_tests PRIVATE kernel_tests cuda_kernel_tests CUDA::cudart_static)
 endif()

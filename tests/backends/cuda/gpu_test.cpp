@@ -110,3 +110,23 @@ TEST_CASE("each kernel runs on its tensors' GPU and restores the caller's") {
   CHECK(kw::to_string(on("cuda").device()) == "cuda:0");
   KEYWAY_REFUSES(kw::pow(x, on("cuda:0", {3})), DeviceMismatch, "cuda:0", "cuda:1");
 }
+
+TEST_CASE("a sum can be captured, and hand_over is refused without harm to the capture", "[graph]") {
+  need_gpus(1);
+  const Tensor elsewhere = filled(1, 0);
+  const OwnStream stream;
+  const kw::cuda::StreamGuard guard(0, stream);
+  const Tensor x = filled(1 << 22, 1);
+  const Tensor out = filled(1, 0);
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t ready = nullptr;
+  REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  KEYWAY_REFUSES(kw::cuda::hand_over(elsewhere, stream), InvalidArgument, "captured");
+  kw::copy_(out, kw::sum_to_size(x, {1}));
+  REQUIRE(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+  REQUIRE(cudaGraphInstantiate(&ready, graph, 0) == cudaSuccess);
+  REQUIRE(cudaGraphLaunch(ready, stream) == cudaSuccess);
+  CHECK(values_of(out) == Doubles{1 << 22});
+  cudaGraphExecDestroy(ready);
+  cudaGraphDestroy(graph);
+}

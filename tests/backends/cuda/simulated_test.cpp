@@ -1,8 +1,8 @@
 // The CUDA plugin's own code on the simulator: what it asks of the runtime, and in what order.
 #include <keyway/cpu_fallback.h>
-#include <keyway/cuda.h>
 #include <keyway/device_info.h>
 #include <keyway/dlpack.h>
+#include <keyway/shapes.h>
 #include <keyway/streams.h>
 #include <keyway/trace.h>
 
@@ -11,36 +11,7 @@
 
 #include "backends/target.h"
 #include "ops/element_functions.h"
-#include "simulator.h"
-
-namespace {
-
-using Log = std::vector<std::string>;
-
-// In place of the real one.
-kw::Plugin load_simulated() {
-  load_cpu();
-  for (const kw::Plugin& plugin : kw::list_plugins()) {
-    if (plugin.name() == "cuda") plugin.unload();
-  }
-  return kw::load_plugin(plugin_path("simulated_cuda"));
-}
-
-Log steps_of(kw::FunctionRef<void()> action) {
-  simulator::state().log.clear();
-  action();
-  return simulator::state().log;
-}
-
-// Apart from those that the plugin keeps for later.
-int64_t live_blocks() {
-  kw::call("cuda::release_memory", {});
-  return simulator::state().live_blocks;
-}
-
-const kw::cuda::Stream kSeven = kw::cuda::from_handle(7);
-
-}  // namespace
+#include "simulated.h"
 
 void for_each_target(kw::FunctionRef<void(const Target&)> body) {
   load_simulated();
@@ -63,7 +34,7 @@ TEST_CASE("square and pow run on their tensors' device and the thread's stream w
   CHECK(steps_of([&] { kw::square(x); }) == Log{"allocate 1:7", "launch 1:7", "free 1:7"});
   CHECK(steps_of([&] { kw::pow_(x, counting({})); }) == Log{"launch 1:7"});
   CHECK(steps_of([&] { kw::fill_(x, 2); }) == Log{"launch 1:7"});
-  CHECK(steps_of([&] { kw::pow_(large, 2.5); }) == Log{"transform 1:7"});
+  CHECK(steps_of([&] { kw::pow_(large, 2.5); }) == Log{"launch 1:7"});
   CHECK(steps_of([&] { std::jthread([&] { kw::square_(x); }); }) == Log{"launch 1:0"});
   CHECK(steps_of([&] { kw::square(on("cuda")); }).at(2) == "launch 0:0");
   CHECK(simulator::state().device == 0);
@@ -88,16 +59,38 @@ TEST_CASE("stream guards nest and outlive the plugin") {
   KEYWAY_REFUSES(kw::cuda::StreamGuard(0, kw::cuda::from_handle(2)), InvalidArgument, "cudaStreamPerThread");
 }
 
-TEST_CASE("only equal and copies to the host or from pinned memory wait") {
+TEST_CASE("only equal and copies to or from the host wait") {
   load_simulated();
   const Tensor x = kw::to(counting({2}), kw::Device("cuda"));
   const Tensor host = counting({2});
-  CHECK(steps_of([&] { kw::copy_(x, host); }) == Log{"copy 0:0"});
+  CHECK(steps_of([&] { kw::copy_(x, host); }) == Log{"copy 0:0", "sync 0:0"});
   CHECK(steps_of([&] { kw::copy_(host, x); }) == Log{"copy 0:0", "sync 0:0"});
   CHECK(steps_of([&] { kw::equal(x, x); }) == Log{"allocate 0:0", "clear 0:0", "launch 0:0", "copy 0:0", "sync 0:0"});
-  simulator::state().pinned = host.raw_data();
-  CHECK(steps_of([&] { kw::copy_(x, host); }) == Log{"copy 0:0", "sync 0:0"});
-  simulator::state().pinned = nullptr;
+  CHECK(steps_of([&] { kw::clone(x); }) == Log{"copy 0:0"});
+}
+
+TEST_CASE("the source of a copy from the host may be overwritten at once") {
+  load_simulated();
+  const Tensor host = counting({3});
+  const Tensor x = kw::to(host, kw::Device("cuda"));
+  kw::fill_(host, 9);
+  CHECK(values_of(x) == Doubles{0, 1, 2});
+}
+
+TEST_CASE("the default stream is the legacy one even where a null stream is per thread") {
+  load_simulated();
+  const Log log = steps_of([] {
+    const Tensor x = kw::to(counting({1 << 16}), kw::Device("cuda"));
+    kw::equal(kw::square(x), kw::sum_to_size(kw::expand(x, {3, 1 << 16}), {1 << 16}));
+    kw::cuda::hand_over(x, kSeven);
+    kw::cuda::hand_over(x, nullptr);
+    kw::current_stream("cuda").synchronize();
+    kw::empty_cache("cuda");
+  });
+  REQUIRE(log.size() > 10);
+  for (const std::string& step : log) CHECK(step.find("per-thread") == std::string::npos);
+  const kw::cuda::StreamGuard guard(0, cudaStreamLegacy);
+  CHECK(kw::current_stream("cuda").is_default());
 }
 
 TEST_CASE("a copy between GPUs orders both streams and never waits") {
@@ -105,6 +98,8 @@ TEST_CASE("a copy between GPUs orders both streams and never waits") {
   const Tensor from = kw::to(counting({2}), kw::Device("cuda:0"));
   const Tensor to = on("cuda:1");
   const kw::cuda::StreamGuard guard(1, kSeven);
+  CHECK(steps_of([&] { kw::copy_(to, from); }) ==
+        Log{"after 0:0 comes 1:7", "open 0 to 1:0", "open pool 0 to 1:0", "copy from 0 on 1:7", "after 1:7 comes 0:0"});
   CHECK(steps_of([&] { kw::copy_(to, from); }) ==
         Log{"after 0:0 comes 1:7", "copy from 0 on 1:7", "after 1:7 comes 0:0"});
   const Tensor strided = kw::as_strided(kw::empty({4}, kw::TensorOptions(DType::Int8).device("cuda:1")), {2}, {2});
@@ -114,34 +109,27 @@ TEST_CASE("a copy between GPUs orders both streams and never waits") {
   KEYWAY_REFUSES(on("cuda:2"), InvalidArgument, "cuda:2", "2");
 }
 
-TEST_CASE("a storage is freed on the stream that it was handed to") {
+TEST_CASE("GPUs with no link between them still copy") {
   load_simulated();
-  CHECK(steps_of([] { kw::cuda::hand_over(on("cuda:1"), kSeven); }) ==
-        Log{"allocate 1:0", "after 1:0 comes 1:7", "free 1:7"});
-  KEYWAY_REFUSES(kw::cuda::hand_over(on("cpu"), kSeven), InvalidArgument, "cpu");
+  simulator::state().peers_connected = false;
+  CHECK(values_of(kw::to(kw::to(counting({2}), kw::Device("cuda:0")), kw::Device("cuda:1"))) == Doubles{0, 1});
 }
 
-TEST_CASE("a capture frees only what it allocated and parks the rest") {
+TEST_CASE("a capture refuses hand_over and copies between GPUs before it is touched") {
   load_simulated();
-  std::vector<Tensor> older = {on("cuda", {1 << 20})};
+  const Tensor other = on("cuda:1");
+  const Tensor older = on("cuda:0");
   const kw::cuda::StreamGuard guard(0, kSeven);
-  older.push_back(on("cuda"));
+  const Tensor own = on("cuda:0");
   simulator::state().captured = kSeven;
-  CHECK(steps_of([&] { kw::square(older[1]), older.clear(); }) ==
-        Log{"allocate 0:7", "launch 0:7", "free 0:0", "free 0:7"});
-  older.push_back(on("cuda"));
-  KEYWAY_REFUSES(kw::copy_(older[0], on("cpu")), InvalidArgument, "cannot be captured");
-  ++simulator::state().capture_id;
-  CHECK(steps_of([&] { older.clear(); }).empty());
+  CHECK(steps_of([&] {
+          KEYWAY_REFUSES(kw::copy_(own, other), InvalidArgument, "between devices", "captured");
+          KEYWAY_REFUSES(kw::copy_(other, own), InvalidArgument, "between devices", "captured");
+          KEYWAY_REFUSES(kw::cuda::hand_over(older, kSeven), InvalidArgument, "hand_over", "captured");
+          KEYWAY_REFUSES(kw::cuda::hand_over(own, nullptr), InvalidArgument, "hand_over", "captured");
+          kw::cuda::hand_over(own, kSeven);
+        }).empty());
   simulator::state().captured = nullptr;
-  CHECK(live_blocks() == 0);
-}
-
-TEST_CASE("a small result on the default stream costs only its launch") {
-  load_simulated();
-  const Tensor x = kw::fill_(on("cuda"), 1);
-  kw::square(x);
-  CHECK(steps_of([&] { kw::square(x); }) == Log{"launch 0:0"});
 }
 
 TEST_CASE("an operator with no CUDA kernel falls back to the CPU") {
@@ -234,4 +222,35 @@ TEST_CASE("a strided tensor is gathered on the GPU before it goes to the host") 
   const Tensor column = kw::as_strided(kw::to(counting({6}), kw::Device("cuda")), {2}, {3}, 1);
   CHECK(steps_of([&] { CHECK(values_of(column) == Doubles{1, 4}); }) ==
         Log{"allocate 0:0", "launch 0:0", "copy 0:0", "sync 0:0"});
+}
+
+TEST_CASE("the usual work takes one launch with a pack for each thread") {
+  load_simulated();
+  constexpr int64_t kCount = 1 << 16;
+  const auto filled = [](const Ints& shape, DType dtype) {
+    return kw::zeros(shape, kw::TensorOptions(dtype).device("cuda"));
+  };
+  const Tensor x = filled({256, 256}, DType::Float32);
+  const Tensor half = filled({256, 256}, DType::Float16);
+  const Tensor eight = filled({256, 256}, DType::Float8E4M3FN);
+  const Tensor row = filled({256}, DType::BFloat16);
+  const Tensor column = filled({256, 1}, DType::Float32);
+  const auto lanes_of = [](kw::FunctionRef<void()> work) {
+    CHECK(steps_of(work) == Log{"launch 0:0"});
+    return kCount / simulator::state().threads;
+  };
+  CHECK(lanes_of([&] { kw::square_(x); }) == 4);
+  CHECK(lanes_of([&] { kw::pow_(half, 3); }) == 8);
+  CHECK(lanes_of([&] { kw::fill_(eight, 1); }) == 16);
+  CHECK(lanes_of([&] { kw::copy_(half, x); }) == 4);
+  CHECK(lanes_of([&] { kw::copy_(eight, half); }) == 8);
+  CHECK(lanes_of([&] { kw::call("core::add_", {x, row}); }) == 4);
+  CHECK(lanes_of([&] { kw::call("core::mul_", {x, column}); }) == 4);
+}
+
+TEST_CASE("a sum takes at most two launches") {
+  load_simulated();
+  const Tensor x = kw::fill_(on("cuda", {7, 3, 224, 225}), 1);
+  for (const Ints& size : {Ints{}, Ints{3, 1, 1}, Ints{225}, Ints{7, 3, 224, 1}})
+    CHECK(std::ranges::count(steps_of([&] { kw::sum_to_size(x, size); }), "launch 0:0") <= 2);
 }

@@ -24,6 +24,10 @@ inline Stream current_stream(int device_index) {
   return from_handle(kOp.redispatch_unboxed(kCPU, device_index));
 }
 
+// The same stream with cudaStreamLegacy in place of null, for a call to CUDA. In code that is built with
+// `--default-stream per-thread`, null would mean another stream.
+inline Stream launch_stream(Stream stream) { return stream != nullptr ? stream : from_handle(1); }
+
 // Makes `stream`, which belongs to the GPU of that index, the calling thread's until the end of the scope.
 class [[nodiscard]] StreamGuard {
  public:

@@ -4,8 +4,6 @@
 #include <keyway/cuda_error.h>
 #include <keyway/cuda_plan.h>
 
-#include <cub/device/device_transform.cuh>
-
 namespace keyway::detail {
 
 template <class Body>
@@ -20,10 +18,28 @@ void launch(Body body, uint32_t blocks, cudaStream_t stream) {
   cuda::check(cudaLaunchKernel(run_body<Body>, blocks, kBlockThreads, parameters, 0, stream), "launch a kernel");
 }
 
-// out[i] = function(in[i]...)
-template <class F, class Out, class... In>
-void launch_transform(const F& function, int64_t count, cudaStream_t stream, Out* out, const In*... in) {
-  cuda::check(cub::DeviceTransform::Transform(::cuda::std::make_tuple(in...), out, count, function, stream),
+// Runs `step(thread)` on every thread of a block, and lets none go on until all have finished.
+struct InStep {
+  template <class Step>
+  __device__ void operator()(const Step& step) const {
+    step(threadIdx.x);
+    __syncthreads();
+  }
+};
+
+template <class Body>
+__global__ void __launch_bounds__(kBlockThreads) run_team(const __grid_constant__ Body body) {
+  extern __shared__ uint4 team_memory[];
+  body(blockIdx.x, reinterpret_cast<typename Body::Shared*>(team_memory), InStep());
+}
+
+// For threads that work together. Runs `body(block, shared, in_step)` on each of `blocks` blocks, where `shared` has a
+// Body::Shared for each thread of the block.
+template <class Body>
+void launch_teams(Body body, uint32_t blocks, cudaStream_t stream) {
+  void* parameters[] = {&body};
+  cuda::check(cudaLaunchKernel(run_team<Body>, blocks, kBlockThreads, parameters,
+                               kBlockThreads * sizeof(typename Body::Shared), stream),
               "launch a kernel");
 }
 

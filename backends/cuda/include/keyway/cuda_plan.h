@@ -2,6 +2,7 @@
 // All of it also runs on the host.
 #pragma once
 
+#include <keyway/cuda.h>
 #include <keyway/loops.h>
 
 #include <algorithm>
@@ -11,8 +12,10 @@
 
 #ifdef __CUDA_ARCH__
 #define KEYWAY_UNROLL _Pragma("unroll")
+#define KEYWAY_NO_UNROLL _Pragma("unroll 1")
 #else
 #define KEYWAY_UNROLL
+#define KEYWAY_NO_UNROLL
 #endif
 
 namespace keyway::detail {
@@ -113,6 +116,7 @@ struct LaunchPlan {
   template <class Index>
   KEYWAY_HOST_DEVICE Offsets locate_as(Index index) const {
     Index sums[N] = {};
+    KEYWAY_NO_UNROLL
     for (uint32_t dim = 0; dim < rank; ++dim) {
       Index outer = 0;
       if (dim + 1 < rank) {
@@ -146,32 +150,14 @@ void for_each_launch(const LoopPlan& plan, const DType (&wanted)[N], const Launc
   }
 }
 
+// Where the calling thread's kernels for that GPU go.
+inline cuda::Stream stream_for(Device device) { return cuda::launch_stream(cuda::current_stream(device.index())); }
+
 inline constexpr int64_t kBlockThreads = 256;
 
 // A thread for each item, up to a number that fills any GPU many times. Past that, threads loop.
 inline uint32_t blocks_for(int64_t items, int64_t most = int64_t{1} << 16) {
   return static_cast<uint32_t>(std::min(((items - 1) / kBlockThreads) + 1, most));
-}
-
-// N elements that move as one.
-template <class T, size_t N>
-struct alignas(N * sizeof(T)) Pack {
-  T items[N];
-};
-
-// Whether the operand is one array of T, aligned for P. Bools never are, since they must go through load_element.
-template <class T, class P>
-bool is_array_of(const LoopPlan& plan, size_t k) {
-  return !std::same_as<T, bool> && plan.rank == 1 && plan.dtypes[k] == kDTypeOf<T> && plan.strides[0][k] == sizeof(T) &&
-         !plan.on_host[k] && reinterpret_cast<uintptr_t>(plan.data[k]) % alignof(P) == 0;
-}
-
-// Leaves out the first `count` elements of a plan of rank 1.
-inline void skip(LoopPlan& plan, int64_t count) {
-  for (size_t k = 0; k < plan.operand_count; ++k) {
-    if (!plan.on_host[k]) plan.data[k] += count * plan.strides[0][k];
-  }
-  plan.numel = plan.sizes[0] -= count;
 }
 
 }  // namespace keyway::detail

@@ -4,5 +4,7 @@
 #include "convert.cu"
 #include "equal.cu"
 #include "pow.cu"
+#include "simple_pow.cu"
 #include "square.cu"
+#include "sum.cu"
 // NOLINTEND(bugprone-suspicious-include)

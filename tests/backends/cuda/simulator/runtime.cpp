@@ -1,6 +1,7 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "simulator.h"
 
@@ -10,13 +11,39 @@ using simulator::state;
 namespace {
 
 std::string name_of(cudaStream_t stream) {
-  return std::to_string(state().device) + ":" + std::to_string(reinterpret_cast<uintptr_t>(stream));
+  const std::string device = std::to_string(state().device) + ":";
+  if (stream == nullptr) return device + "per-thread";
+  return device + std::to_string(stream == cudaStreamLegacy ? 0 : reinterpret_cast<uintptr_t>(stream));
 }
 
 bool is_forbidden() { return state().captured != nullptr && state().mode != cudaStreamCaptureModeRelaxed; }
 
-cudaError_t done(const std::string& what, cudaStream_t stream) {
+cudaError_t done(const std::string& what, cudaStream_t stream = cudaStreamLegacy) {
   note(what, stream);
+  return cudaSuccess;
+}
+
+cudaError_t allocate(void** data, size_t bytes, const char* what, cudaStream_t stream) {
+  if (is_forbidden()) return cudaErrorStreamCaptureUnsupported;
+  size_t left = state().capacity;
+  for (const auto& [block, size] : state().live_blocks) left -= size;
+  if (bytes > left) return cudaErrorMemoryAllocation;
+  *data = std::malloc(bytes);
+  state().live_blocks[*data] = bytes;
+  return done(what, stream);
+}
+
+cudaError_t release(void* data, const char* what, cudaStream_t stream) {
+  if (is_forbidden()) return cudaErrorStreamCaptureUnsupported;
+  note(what, stream);
+  state().live_blocks.erase(data);
+  std::free(data);
+  return cudaSuccess;
+}
+
+cudaError_t copy_later(void* to, const void* from, size_t bytes, const std::string& what, cudaStream_t stream) {
+  note(what, stream);
+  state().pending_copy = [=] { std::memcpy(to, from, bytes); };
   return cudaSuccess;
 }
 
@@ -29,6 +56,7 @@ simulator::State& simulator::state() {
 }
 
 void simulator::note(const std::string& what, cudaStream_t stream) {
+  if (const std::function<void()> copy = std::exchange(state().pending_copy, nullptr)) copy();
   state().log.push_back(what + " " + name_of(stream));
 }
 
@@ -52,7 +80,19 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   *properties = {.name = "Simulated GPU", .totalGlobalMem = simulator::kDeviceBytes};
   return cudaSuccess;
 }
-cudaError_t cudaDeviceSynchronize() { return done("sync-device", nullptr); }
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  if (attribute != cudaDevAttrMemoryPoolsSupported) return cudaErrorInvalidValue;
+  return *value = state().has_pools[device] ? 1 : 0, cudaSuccess;
+}
+cudaError_t cudaDeviceCanAccessPeer(int* can, int /*device*/, int /*peer*/) {
+  return *can = state().peers_connected ? 1 : 0, cudaSuccess;
+}
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned /*flags*/) {
+  return state().peers_connected ? done("open " + std::to_string(peer) + " to") : cudaErrorInvalidDevice;
+}
+cudaError_t cudaDeviceSynchronize() {
+  return state().captured != nullptr ? cudaErrorStreamCaptureUnsupported : done("sync-device");
+}
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return *event = new CUevent_st, cudaSuccess;
@@ -66,7 +106,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   return done("after " + event->place + " comes", stream);
 }
 cudaError_t cudaEventQuery(cudaEvent_t /*event*/) { return state().busy ? cudaErrorNotReady : cudaSuccess; }
-cudaError_t cudaEventSynchronize(cudaEvent_t event) { return done("await " + event->place + " from", nullptr); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return done("await " + event->place + " from"); }
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   *milliseconds = static_cast<float>(end->steps - start->steps);  // each step takes a millisecond
   return cudaSuccess;
@@ -80,7 +120,10 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) { return done("destroy", stre
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return done("sync", stream); }
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
                                      cudaGraph_t* /*graph*/, const cudaGraphNode_t** /*nodes*/,
-                                     const cudaGraphEdgeData** /*edges*/, size_t* /*count*/) {
+#if CUDART_VERSION >= 13000
+                                     const cudaGraphEdgeData** /*edges*/,
+#endif
+                                     size_t* /*count*/) {
   *status =
       stream != nullptr && stream == state().captured ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   *id = state().capture_id;
@@ -92,43 +135,36 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
   static int devices[] = {0, 1};
+  if (!state().has_pools[properties->location.id]) return cudaErrorNotSupported;
   *pool = reinterpret_cast<cudaMemPool_t>(&devices[properties->location.id]);
   return cudaSuccess;
 }
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, cudaMemPoolAttr /*name*/, void* /*value*/) {
   return cudaSuccess;
 }
-cudaError_t cudaMemPoolTrimTo(cudaMemPool_t /*pool*/, size_t /*keep*/) { return done("trim", nullptr); }
+cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool, const cudaMemAccessDesc* access, size_t /*count*/) {
+  if (!state().peers_connected || access->location.id != state().device) return cudaErrorInvalidDevice;
+  return done("open pool " + std::to_string(*reinterpret_cast<int*>(pool)) + " to");
+}
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t /*pool*/, size_t /*keep*/) { return done("trim"); }
 cudaError_t cudaMallocFromPoolAsync(void** data, size_t bytes, cudaMemPool_t pool, cudaStream_t stream) {
   if (*reinterpret_cast<int*>(pool) != state().device) return cudaErrorInvalidValue;
-  if (is_forbidden()) return cudaErrorStreamCaptureUnsupported;
-  if (bytes > simulator::kDeviceBytes) return cudaErrorMemoryAllocation;
-  *data = std::malloc(bytes);
-  ++state().live_blocks;
-  return done("allocate", stream);
+  return allocate(data, bytes, "allocate", stream);
 }
-cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) {
-  if (is_forbidden()) return cudaErrorStreamCaptureUnsupported;
-  std::free(data);
-  --state().live_blocks;
-  return done("free", stream);
-}
+cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) { return release(data, "free", stream); }
+cudaError_t cudaMalloc(void** data, size_t bytes) { return allocate(data, bytes, "allocate-now", cudaStreamLegacy); }
+cudaError_t cudaFree(void* data) { return release(data, "free-now", cudaStreamLegacy); }
 
-cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
-  attributes->type = pointer == state().pinned ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;
-  return cudaSuccess;
-}
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/, cudaStream_t stream) {
-  std::memcpy(to, from, bytes);
-  return done("copy", stream);
+  return copy_later(to, from, bytes, "copy", stream);
 }
 cudaError_t cudaMemcpyPeerAsync(void* to, int /*to_device*/, const void* from, int from_device, size_t bytes,
                                 cudaStream_t stream) {
-  std::memcpy(to, from, bytes);
-  return done("copy from " + std::to_string(from_device) + " on", stream);
+  return copy_later(to, from, bytes, "copy from " + std::to_string(from_device) + " on", stream);
 }
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
+  note("clear", stream);
   std::memset(to, value, bytes);
-  return done("clear", stream);
+  return cudaSuccess;
 }
 // NOLINTEND(readability-identifier-naming)

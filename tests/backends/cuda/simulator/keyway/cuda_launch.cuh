@@ -10,19 +10,28 @@
 
 namespace keyway::detail {
 
-template <class Body>
-void launch(const Body& body, uint32_t blocks, cudaStream_t stream) {
+inline void begin_launch(uint32_t blocks, cudaStream_t stream) {
   cuda::check(blocks == 0 ? cudaErrorInvalidConfiguration : std::exchange(simulator::state().next_launch, cudaSuccess),
               "launch a kernel");
   simulator::note("launch", stream);
+  simulator::state().threads = blocks * kBlockThreads;
+}
+
+template <class Body>
+void launch(const Body& body, uint32_t blocks, cudaStream_t stream) {
+  begin_launch(blocks, stream);
   const int64_t threads = blocks * kBlockThreads;
   for (int64_t thread = 0; thread < threads; ++thread) body(thread, threads);
 }
 
-template <class F, class Out, class... In>
-void launch_transform(const F& function, int64_t count, cudaStream_t stream, Out* out, const In*... in) {
-  simulator::note("transform", stream);
-  for (int64_t i = 0; i < count; ++i) out[i] = function(in[i]...);
+template <class Body>
+void launch_teams(const Body& body, uint32_t blocks, cudaStream_t stream) {
+  begin_launch(blocks, stream);
+  typename Body::Shared shared[kBlockThreads];
+  const auto in_step = [](const auto& step) {
+    for (uint32_t thread = 0; thread < kBlockThreads; ++thread) step(thread);
+  };
+  for (uint32_t block = 0; block < blocks; ++block) body(block, shared, in_step);
 }
 
 }  // namespace keyway::detail

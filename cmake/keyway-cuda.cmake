@@ -1,0 +1,37 @@
+# keyway_enable_cuda() enables the CUDA language and sets KEYWAY_HAS_CUDA, if KEYWAY_CUDA is on and there is a toolkit
+# that Keyway's headers work with. Otherwise it says in one line why CUDA is left out.
+set(KEYWAY_OLDEST_CUDA 12.4 CACHE INTERNAL "")
+include(CheckLanguage)
+
+# The release of the CUDA compiler, or nothing if there is none that works.
+function(keyway_find_cuda_release result)
+  set(CMAKE_MESSAGE_LOG_LEVEL NOTICE)
+  check_language(CUDA)
+  set(${result} "" PARENT_SCOPE)
+  if(CMAKE_CUDA_COMPILER)
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE text)
+    string(REGEX MATCH "release ([0-9]+[.][0-9]+)" found "${text}")
+    set(${result} "${CMAKE_MATCH_1}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# A macro, since a function cannot enable a language.
+macro(keyway_enable_cuda)
+  set(KEYWAY_HAS_CUDA OFF)
+  if(KEYWAY_CUDA)
+    keyway_find_cuda_release(keyway_cuda_release)
+    if(NOT keyway_cuda_release)
+      message(STATUS "CUDA is left out: no working nvcc was found")
+    elseif(keyway_cuda_release VERSION_LESS KEYWAY_OLDEST_CUDA)
+      message(STATUS "CUDA is left out: ${CMAKE_CUDA_COMPILER} is release ${keyway_cuda_release}, "
+                     "and Keyway needs ${KEYWAY_OLDEST_CUDA} or later")
+    else()
+      # Machine code for Hopper, and PTX that the driver compiles for every other GPU.
+      if(NOT DEFINED ENV{CUDAARCHS})
+        set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90 CACHE STRING "The GPUs to compile for")
+      endif()
+      enable_language(CUDA)
+      set(KEYWAY_HAS_CUDA ON)
+    endif()
+  endif()
+endmacro()
