@@ -1,4 +1,4 @@
-# keyway_enable_cuda() enables the CUDA language and sets KEYWAY_HAS_CUDA, if KEYWAY_CUDA is on and there is a toolkit
+# keyway_enable_cuda() enables the CUDA language and sets KEYWAY_HAS_CUDA, unless KEYWAY_CUDA is off, if there is a toolkit
 # that Keyway's headers work with. Otherwise it says in one line why CUDA is left out.
 set(KEYWAY_OLDEST_CUDA 12.4 CACHE INTERNAL "")
 include(CheckLanguage)
@@ -18,7 +18,7 @@ endfunction()
 # A macro, since a function cannot enable a language.
 macro(keyway_enable_cuda)
   set(KEYWAY_HAS_CUDA OFF)
-  if(KEYWAY_CUDA)
+  if(KEYWAY_CUDA OR NOT DEFINED KEYWAY_CUDA)
     keyway_find_cuda_release(keyway_cuda_release)
     if(NOT keyway_cuda_release)
       message(STATUS "CUDA is left out: no working nvcc was found")

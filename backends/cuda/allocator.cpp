@@ -50,18 +50,6 @@ struct Pool {
 
 constinit Pool pools[kMaxDevices];
 
-// Allocating and freeing on one stream is safe beside a capture of another, but CUDA forbids it unless told so.
-class BesideCaptures {
- public:
-  BesideCaptures() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "set the capture mode"); }
-  BesideCaptures(const BesideCaptures&) = delete;
-  BesideCaptures& operator=(const BesideCaptures&) = delete;
-  ~BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
 // Our own, since the default pool gives its memory back at every synchronization, and is not ours to configure.
 cudaMemPool_t handle_of(int device) {
   Pool& pool = pools[device];
@@ -148,11 +136,12 @@ std::optional<Buffer> allocate_from_pool(Queue queue, size_t bytes) {
   return Buffer{.handle = data, .release = release, .context = block.release()};
 }
 
-// Keyway's cache calls this only after it has waited for the GPU.
+// cudaFree waits for the work that uses the memory.
 void release_from_cache(void* context) noexcept {
   const std::unique_ptr<Block> block(static_cast<Block*>(context));
   try {
     const OnDevice guard(block->device);
+    const BesideCaptures relaxed;
     check(cudaFree(block->data), "free memory");
   } catch (...) {  // NOLINT(bugprone-empty-catch): as in release
   }

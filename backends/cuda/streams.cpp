@@ -63,10 +63,13 @@ uint64_t capture_of(cudaStream_t stream) {
   return capture == cudaStreamCaptureStatusActive ? id + 1 : 0;
 }
 
+void synchronize_stream(cudaStream_t stream) {
+  const BesideCaptures relaxed;
+  check(cudaStreamSynchronize(stream), "finish the queued work");
+}
+
 DeviceRuntime with_streams(DeviceRuntime runtime) {
-  runtime.synchronize = [](void* /*context*/, Queue queue) {
-    check(cudaStreamSynchronize(stream_of(queue)), "finish the queued work");
-  };
+  runtime.synchronize = [](void* /*context*/, Queue queue) { synchronize_stream(stream_of(queue)); };
   runtime.synchronize_device = [](void* /*context*/, int /*device*/) {
     check(cudaDeviceSynchronize(), "finish the queued work");
   };

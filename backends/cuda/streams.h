@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 #include <keyway/cuda.h>
+#include <keyway/cuda_error.h>
 #include <keyway/device_runtime.h>
 
 #include <cstdint>
@@ -18,6 +19,21 @@ inline cudaStream_t stream_of(Queue queue) {
 
 // The id of the capture that a stream of the current device is in, or 0.
 uint64_t capture_of(cudaStream_t stream);
+
+// Allocating, freeing and waiting on one stream are safe beside a capture of another, but CUDA forbids them unless told
+// so.
+class BesideCaptures {
+ public:
+  BesideCaptures() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "set the capture mode"); }
+  BesideCaptures(const BesideCaptures&) = delete;
+  BesideCaptures& operator=(const BesideCaptures&) = delete;
+  ~BesideCaptures() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+void synchronize_stream(cudaStream_t stream);
 
 // `runtime` with the functions for streams, events and synchronizing.
 DeviceRuntime with_streams(DeviceRuntime runtime);

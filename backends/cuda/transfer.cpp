@@ -16,6 +16,7 @@ namespace {
 void open_peer_once(int reader, int owner) {
   static constinit std::atomic_flag tried[kMaxDevices][kMaxDevices];
   if (tried[reader][owner].test_and_set()) return;
+  const BesideCaptures relaxed;
   int connected = 0;
   ignore_failure(cudaDeviceCanAccessPeer(&connected, reader, owner));
   if (connected == 0) return;
@@ -40,7 +41,7 @@ void copy(Queue queue, Place to, Place from, size_t bytes) {
   }
   check(cudaMemcpyAsync(to.address(), from.address(), bytes, cudaMemcpyDefault, stream), "copy memory");
   // CUDA does not promise to have read even pageable memory when that returns.
-  if (with_host) check(cudaStreamSynchronize(stream), "finish the queued work");
+  if (with_host) synchronize_stream(stream);
 }
 
 }  // namespace keyway::cuda

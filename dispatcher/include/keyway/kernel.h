@@ -156,10 +156,9 @@ struct Adapter<F, TakesBelow, std::tuple<P...>, Signature<R, A...>> {
   }
 };
 
-template <class F>
-KernelFunctions make_kernel(F callable) {
-  static_assert(requires { deduce(callable); }, "A kernel is a function or a lambda with no `auto` parameters.");
-  using Deduced = decltype(deduce(callable));
+// Deduced is a parameter, and not an alias within, because the nvcc of CUDA 12.4 misreads such an alias.
+template <class F, class Deduced>
+KernelFunctions make_deduced_kernel(F callable, std::type_identity<Deduced> /*deduced*/) {
   using Types = typename Deduced::Type;
   using Calls = Adapter<F, Deduced::kTakesBelow, typename Deduced::Parameters, Types>;
   KernelFunctions kernel = hold(std::move(callable));
@@ -172,6 +171,12 @@ KernelFunctions make_kernel(F callable) {
     kernel.direct = reinterpret_cast<void (*)()>(kernel.context);
   }
   return kernel;
+}
+
+template <class F>
+KernelFunctions make_kernel(F callable) {
+  static_assert(requires { deduce(callable); }, "A kernel is a function or a lambda with no `auto` parameters.");
+  return make_deduced_kernel(std::move(callable), std::type_identity<decltype(deduce(callable))>());
 }
 
 template <BoxedKernel F>

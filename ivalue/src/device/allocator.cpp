@@ -122,6 +122,8 @@ std::exception_ptr settle_on_lasting_queue(Block& block) noexcept {
     block.reusable = !is_captured(*block.runtime, block.queue);  // the graph may use it at each replay
     if (!block.reusable || is_lasting(*block.runtime, block.queue)) return nullptr;
     const Queue lasting = default_queue(*block.runtime, block.queue.device);
+    block.reusable = !is_captured(*block.runtime, lasting);  // making it wait would end the capture
+    if (!block.reusable) return nullptr;
     order_after(*block.runtime, lasting, block.queue);
     block.queue = lasting;
     return nullptr;

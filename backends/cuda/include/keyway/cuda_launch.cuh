@@ -7,15 +7,22 @@
 namespace keyway::detail {
 
 template <class Body>
+void launch_kernel(void (*kernel)(Body), Body body, uint32_t blocks, size_t shared_bytes, cudaStream_t stream) {
+  void* parameters[] = {&body};
+  cuda::check(
+      cudaLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, kBlockThreads, parameters, shared_bytes, stream),
+      "launch a kernel");
+}
+
+template <class Body>
 __global__ void __launch_bounds__(kBlockThreads) run_body(const __grid_constant__ Body body) {
   body((blockIdx.x * kBlockThreads) + threadIdx.x, gridDim.x * kBlockThreads);
 }
 
 // Runs `body(thread, threads)` on each thread of `blocks` blocks.
 template <class Body>
-void launch(Body body, uint32_t blocks, cudaStream_t stream) {
-  void* parameters[] = {&body};
-  cuda::check(cudaLaunchKernel(run_body<Body>, blocks, kBlockThreads, parameters, 0, stream), "launch a kernel");
+void launch(const Body& body, uint32_t blocks, cudaStream_t stream) {
+  launch_kernel<Body>(run_body<Body>, body, blocks, 0, stream);
 }
 
 // Runs `step(thread)` on every thread of a block, and lets none go on until all have finished.
@@ -36,11 +43,8 @@ __global__ void __launch_bounds__(kBlockThreads) run_team(const __grid_constant_
 // For threads that work together. Runs `body(block, shared, in_step)` on each of `blocks` blocks, where `shared` has a
 // Body::Shared for each thread of the block.
 template <class Body>
-void launch_teams(Body body, uint32_t blocks, cudaStream_t stream) {
-  void* parameters[] = {&body};
-  cuda::check(cudaLaunchKernel(run_team<Body>, blocks, kBlockThreads, parameters,
-                               kBlockThreads * sizeof(typename Body::Shared), stream),
-              "launch a kernel");
+void launch_teams(const Body& body, uint32_t blocks, cudaStream_t stream) {
+  launch_kernel<Body>(run_team<Body>, body, blocks, kBlockThreads * sizeof(typename Body::Shared), stream);
 }
 
 }  // namespace keyway::detail

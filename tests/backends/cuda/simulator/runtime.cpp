@@ -117,13 +117,16 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
   return cudaSuccess;
 }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return done("destroy", stream); }
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return done("sync", stream); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return is_forbidden() ? cudaErrorStreamCaptureUnsupported : done("sync", stream);
+}
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
                                      cudaGraph_t* /*graph*/, const cudaGraphNode_t** /*nodes*/,
 #if CUDART_VERSION >= 13000
                                      const cudaGraphEdgeData** /*edges*/,
 #endif
                                      size_t* /*count*/) {
+  if (stream == cudaStreamLegacy && state().capture_blocks_legacy) return cudaErrorStreamCaptureImplicit;
   *status =
       stream != nullptr && stream == state().captured ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   *id = state().capture_id;

@@ -24,6 +24,7 @@ struct State {
   bool has_pools[2] = {true, true};
   bool peers_connected = true;
   cudaStream_t captured = nullptr;
+  bool capture_blocks_legacy = false;  // the captured stream is one that the legacy stream waits for
   uint64_t capture_id = 0;
   cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
   bool busy = false;  // no event is done yet
