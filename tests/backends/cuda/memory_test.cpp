@@ -83,13 +83,15 @@ TEST_CASE("with no pools a capture cannot allocate and keeps what is dropped") {
 
 TEST_CASE("work on one stream does not disturb the capture of another") {
   load_simulated();
-  simulator::state().has_pools[0] = GENERATE(true, false);
   const kw::cuda::StreamGuard guard(0, kSeven);
-  simulator::state().captured = kw::cuda::from_handle(8);
-  simulator::state().capture_blocks_legacy = true;
-  const Log log = steps_of([] { CHECK(values_of(kw::to(counting({2}), kw::Device("cuda"))) == Doubles{0, 1}); });
-  for (const std::string& step : log) CHECK(!step.starts_with("after"));
-  simulator::state().captured = nullptr;
-  simulator::state().capture_blocks_legacy = false;
-  CHECK(live_blocks() == 0);
+  for (const bool has_pools : {true, false}) {
+    simulator::state().has_pools[0] = has_pools;
+    simulator::state().captured = kw::cuda::from_handle(8);
+    simulator::state().capture_blocks_legacy = true;
+    const Log log = steps_of([] { CHECK(values_of(kw::to(counting({2}), kw::Device("cuda"))) == Doubles{0, 1}); });
+    for (const std::string& step : log) CHECK(!step.starts_with("after"));
+    simulator::state().captured = nullptr;
+    simulator::state().capture_blocks_legacy = false;
+    CHECK(live_blocks() == 0);
+  }
 }
