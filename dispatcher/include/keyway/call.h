@@ -34,4 +34,13 @@ R call_unboxed(const A&... arguments) {
   return kHandle.call_unboxed(arguments...);
 }
 
+namespace detail {
+
+// For language bindings: bind_call with no allocation. The arguments that `use` gets borrow from the given ones.
+KEYWAY_API void with_bound_call(std::string_view name, Args args, ListRef<NamedArg> named,
+                                FunctionRef<void(const OperatorHandle& op, Args args)> use);
+// `value` as a call by name would pass it for `type`, or nothing if it does not fit.
+KEYWAY_API std::optional<IValue> converted_for(const Type& type, const IValue& value);
+
+}  // namespace detail
 }  // namespace keyway

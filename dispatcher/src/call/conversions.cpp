@@ -49,8 +49,8 @@ IValue convert_single(const Type& type, const IValue& value) {
 
 // Whether the items of `value` are to be matched one by one with those of `type`.
 bool has_items_for(const Type& type, const IValue& value) {
-  return (type.kind == Kind::List && value.kind() == Value::List) ||
-         (type.kind == Kind::Tuple && value.kind() == Value::Tuple && value.size() == type.items.size());
+  return (value.kind() == Value::List || value.kind() == Value::Tuple) &&
+         (type.kind == Kind::List || (type.kind == Kind::Tuple && value.size() == type.items.size()));
 }
 
 const Type& item_type(const Type& type, size_t index) { return type.items[type.kind == Kind::List ? 0 : index]; }
@@ -70,7 +70,8 @@ int cost_of_items(const Type& type, const IValue& value) {
     if (cost == kNoFit) return kNoFit;
     dearest = std::max(dearest, cost);
   }
-  return dearest;
+  const bool other = (type.kind == Kind::List) != (value.kind() == Value::List);
+  return other && dearest < kOtherSequenceCost ? dearest + kOtherSequenceCost : dearest;
 }
 
 }  // namespace

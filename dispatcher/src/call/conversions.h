@@ -12,6 +12,8 @@ inline constexpr int kOptionalCost = 1;
 inline constexpr int kScalarCost = 2;
 inline constexpr int kConversionCost = 4;
 inline constexpr int kAnyCost = 8;
+// Of a tuple for a list, or the reverse. It is more than the other costs of any call can add up to.
+inline constexpr int kOtherSequenceCost = 1 << 17;
 inline constexpr int kNoFit = -1;
 
 // One of the costs above or a sum of them, or kNoFit. It throws no Error.

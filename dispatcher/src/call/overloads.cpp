@@ -141,13 +141,26 @@ BoundCall bind_call(std::string_view name, Args args, ListRef<NamedArg> named) {
   return bound;
 }
 
-std::vector<IValue> call(std::string_view name, Args args, ListRef<NamedArg> named) {
+void detail::with_bound_call(std::string_view name, Args args, ListRef<NamedArg> named,
+                             FunctionRef<void(const OperatorHandle& op, Args args)> use) {
   const Given given(args, named);
   const Entry& entry = choose_overload(name, given);
-  std::vector<IValue> results(entry.result_count);
-  detail::with_scratch(entry.argument_count, [&](std::span<IValue> bound) {
+  with_scratch(entry.argument_count, [&](std::span<IValue> bound) {
     given.bind(entry.schema, bound);
-    entry.own_handle.call_boxed(Args(bound), results);
+    use(entry.own_handle, Args(bound));
+  });
+}
+
+std::optional<IValue> detail::converted_for(const Type& type, const IValue& value) {
+  if (cost_of_passing(type, value) == kNoFit) return std::nullopt;
+  return Boxes::own(convert_to(type, value));
+}
+
+std::vector<IValue> call(std::string_view name, Args args, ListRef<NamedArg> named) {
+  std::vector<IValue> results;
+  detail::with_bound_call(name, args, named, [&](const OperatorHandle& op, Args bound) {
+    results.resize(op.result_count());
+    op.call_boxed(bound, results);
   });
   return results;
 }

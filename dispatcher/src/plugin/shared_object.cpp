@@ -54,6 +54,21 @@ void* own_symbol(void* library, const char* name) {
   return dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&self)) == 0 && self == owner ? symbol : nullptr;
 }
 
+void* base_of(void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
+}
+
+// A tool that packs a plugin with its libraries gives libkeyway a new name. That copy has a registry of its own.
+void check_same_keyway(void* library) {
+  void* theirs = dlsym(library, "keyway_error_new");
+  Dl_info info{};
+  if (theirs == nullptr || dladdr(theirs, &info) == 0 || info.dli_fbase == base_of(reinterpret_cast<void*>(base_of)))
+    return;
+  fail(ErrorCode::PluginNotLibrary, "It is linked to a second copy of Keyway, ", info.dli_fname,
+       ". It must use libkeyway.so.1 itself: give auditwheel `--exclude libkeyway.so.1`.");
+}
+
 // Info is PluginInfo or KwPlugin. Nothing if the library has no such function.
 template <class Info>
 std::optional<FoundPlugin> ask(void* library, const char* function) {
@@ -123,6 +138,7 @@ FoundPlugin find_plugin(const std::string& path) {
   if (library == nullptr)
     fail(ErrorCode::PluginNotLibrary, "It is not a shared library that can be loaded: ", dlerror());
   kMapped->emplace(real, version_of(file));
+  check_same_keyway(library);
 
   if (const auto plugin = ask<PluginInfo>(library, "keyway_plugin")) return *plugin;
   if (const auto plugin = ask<KwPlugin>(library, "keyway_c_plugin")) return *plugin;

@@ -18,6 +18,12 @@ KEYWAY_API Tensor detach(const Tensor& self);
 // again, and on several threads at once.
 KEYWAY_API std::vector<Tensor> grad(const Tensor& y, ListRef<Tensor> inputs, const Tensor& dy = {});
 
+namespace detail {
+// For the bridge to PyTorch: grad for several results at once, each with its own `dy`. An input that none of them was
+// computed from gets an undefined tensor.
+KEYWAY_API std::vector<Tensor> grad_of_several(ListRef<Tensor> ys, ListRef<Tensor> dys, ListRef<Tensor> inputs);
+}  // namespace detail
+
 // What a derivative knows of the call that it differentiates. No tensor here carries a layer.
 class KEYWAY_API Backward {
  public:

@@ -43,6 +43,9 @@ class KEYWAY_API Trace {
   Trace& operator=(const Trace&) = delete;
   ~Trace();
 
+  // Records no call that begins later. What it has recorded can still be read.
+  void stop() noexcept;
+
   // The calls that have ended, in the order in which they began.
   std::vector<TraceEvent> events() const;
   int64_t dropped() const;

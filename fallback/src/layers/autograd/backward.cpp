@@ -65,29 +65,14 @@ void flatten(const IValue& argument, const IValue& answer, std::vector<Tensor>& 
 
 class Pass {
  public:
-  // Finds the nodes between `root` and the targets.
-  Pass(const Node& root, ListRef<Edge> targets) {
-    uint64_t oldest = root.serial;  // no node before this can depend on a target
+  // Finds the nodes between the roots and the targets.
+  Pass(ListRef<Edge> roots, ListRef<Edge> targets) {
+    uint64_t oldest = UINT64_MAX;  // no node before this can depend on a target
     for (const Edge& target : targets) {
       tasks_[target.node.get()].is_target = true;
       oldest = std::min(oldest, target.node->serial);
     }
-    std::vector<std::pair<const Node*, size_t>> stack = {{&root, 0}};
-    tasks_[&root].seen = true;
-    while (!stack.empty()) {
-      const auto [node, next] = stack.back();
-      if (next < node->inputs.size()) {
-        ++stack.back().second;
-        const Node* input = node->inputs[next].edge.node.get();
-        if (input != nullptr && input->serial > oldest && !std::exchange(tasks_[input].seen, true))
-          stack.emplace_back(input, 0);
-        continue;
-      }
-      stack.pop_back();
-      if (std::ranges::none_of(node->inputs, [&](const Node::Input& input) { return is_needed(input.edge); })) continue;
-      tasks_.at(node).runs = true;
-      order_.push_back(node);
-    }
+    for (const Edge& root : roots) explore(*root.node, oldest);
   }
 
   void add_gradient(const Edge& edge, const Tensor& gradient) {
@@ -119,6 +104,25 @@ class Pass {
     bool runs = false;
     std::vector<Tensor> grads;
   };
+
+  void explore(const Node& root, uint64_t oldest) {
+    if (std::exchange(tasks_[&root].seen, true)) return;
+    std::vector<std::pair<const Node*, size_t>> stack = {{&root, 0}};
+    while (!stack.empty()) {
+      const auto [node, next] = stack.back();
+      if (next < node->inputs.size()) {
+        ++stack.back().second;
+        const Node* input = node->inputs[next].edge.node.get();
+        if (input != nullptr && input->serial > oldest && !std::exchange(tasks_[input].seen, true))
+          stack.emplace_back(input, 0);
+        continue;
+      }
+      stack.pop_back();
+      if (std::ranges::none_of(node->inputs, [&](const Node::Input& input) { return is_needed(input.edge); })) continue;
+      tasks_.at(node).runs = true;
+      order_.push_back(node);
+    }
+  }
 
   bool is_needed(const Edge& edge) const {
     const auto found = tasks_.find(edge.node.get());
@@ -201,22 +205,32 @@ Tensor Backward::grad(size_t index) const {
 
 bool Backward::wants(size_t index) const { return index < state_.wanted.size() && state_.wanted[index]; }
 
-std::vector<Tensor> grad(const Tensor& y, ListRef<Tensor> inputs, const Tensor& dy) {
-  const Edge root = checked_edge(y, "y");
+std::vector<Tensor> detail::grad_of_several(ListRef<Tensor> ys, ListRef<Tensor> dys, ListRef<Tensor> inputs) {
+  if (ys.size() != dys.size()) fail(ErrorCode::InvalidArgument, "grad: each y needs one dy.");
+  std::vector<Edge> roots;
+  for (const Tensor& y : ys) roots.push_back(checked_edge(y, "y"));
   std::vector<Edge> targets;
   for (const Tensor& input : inputs) targets.push_back(checked_edge(input, concat("input ", targets.size())));
-  const ExcludeGuard off(detail::autograd_id());
-  Pass pass(*root.node, targets);
-  pass.add_gradient(root, seed_for(y, dy));
+  const ExcludeGuard off(autograd_id());
+  Pass pass(roots, targets);
+  for (size_t i = 0; i < ys.size(); ++i) pass.add_gradient(roots[i], seed_for(ys[i], dys[i]));
   pass.run();
 
-  std::vector<Tensor> gradients;
-  for (const Edge& target : targets) {
-    const Tensor sum = pass.gradient_at(target);
-    if (!sum.defined()) fail(ErrorCode::InvalidArgument, "grad: y was not computed from input ", gradients.size(), ".");
+  std::vector<Tensor> gradients(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor sum = pass.gradient_at(targets[i]);
+    if (!sum.defined()) continue;
     // A copy, since it may be dy, another input's gradient or an expanded view.
     const Tensor own = copy_(allocate_like(sum, sum.dtype(), sum.device()), sum);
-    gradients.push_back(with_names(own, names_of(inputs[gradients.size()])));
+    gradients[i] = with_names(own, names_of(inputs[i]));
+  }
+  return gradients;
+}
+
+std::vector<Tensor> grad(const Tensor& y, ListRef<Tensor> inputs, const Tensor& dy) {
+  std::vector<Tensor> gradients = detail::grad_of_several({y}, {dy}, inputs);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) fail(ErrorCode::InvalidArgument, "grad: y was not computed from input ", i, ".");
   }
   return gradients;
 }

@@ -107,7 +107,9 @@ Trace::Trace(size_t max_events)
   live().push_back(record_);
 }
 
-Trace::~Trace() {
+Trace::~Trace() { stop(); }
+
+void Trace::stop() noexcept {
   const std::lock_guard lock(Trace::Record::mutex);
   std::erase(live(), record_);
 }
