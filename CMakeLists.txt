@@ -11,20 +11,19 @@ cmake_dependent_option(KEYWAY_TESTS "Build the tests and examples" ${PROJECT_IS_
 option(KEYWAY_CLI "Build the keyway command, which the tests need" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(KEYWAY_CUDA "Build the CUDA plugin, if there is a CUDA toolkit" ON "NOT KEYWAY_STATIC" OFF)
 cmake_dependent_option(KEYWAY_OPENCL "Build the OpenCL plugin, if OpenCL is found" ON "NOT KEYWAY_STATIC" OFF)
+cmake_dependent_option(KEYWAY_PYTHON "Build the Python package, with nanobind and NumPy" OFF "KEYWAY_CLI;NOT KEYWAY_STATIC" OFF)
 option(KEYWAY_ABI "Build what the comparison with the ABI baseline needs, even without the tests" OFF)
 cmake_dependent_option(KEYWAY_BENCH "Build the benchmark" OFF "NOT KEYWAY_STATIC" OFF)
 
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
 include(cmake/keyway-cuda.cmake)
 include(cmake/keyway-plugin.cmake)
 include(cmake/keyway-test.cmake)
 
 set(CMAKE_CUDA_STANDARD 20)
 keyway_enable_cuda()
-
-find_package(absl REQUIRED)
-find_package(Threads REQUIRED)
 
 # One folder of libkeyway. It sees the public headers of the folder that it builds on, and of none after it.
 # No call spends time in its COLD sources, so they are compiled for size.
@@ -48,8 +47,10 @@ else()
   if(NOT KEYWAY_SANITIZE)  # whose runtime is in the program
     target_link_options(keyway PRIVATE LINKER:-z,defs)
   endif()
-  set_target_properties(keyway PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
-                                          LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/libkeyway.map)
+  set_target_properties(keyway PROPERTIES SOVERSION 1 LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/libkeyway.map)
+  if(NOT SKBUILD)  # a wheel has no symbolic links, so there the library has only its soname
+    set_target_properties(keyway PROPERTIES VERSION ${PROJECT_VERSION})
+  endif()
   keyway_keep_search_path(keyway)
 endif()
 add_library(keyway::keyway ALIAS keyway)
@@ -103,6 +104,9 @@ if(KEYWAY_OPENCL AND OpenCL_FOUND)
 endif()
 if(KEYWAY_CLI)
   add_subdirectory(cli)
+endif()
+if(KEYWAY_PYTHON)
+  add_subdirectory(python)
 endif()
 include(cmake/package.cmake)
 

@@ -14,15 +14,23 @@ import report
 FOOTPRINT_CASES = ("compile", "compile_elementwise", "start", "size")
 
 
-def time_side(side: str, cases: set[str], threads: int, options: argparse.Namespace) -> dict[str, float]:
-    """Nanoseconds an item, on each calling thread."""
+def commands_for(side: str, cases: set[str], options: argparse.Namespace) -> list[list[str | Path]]:
     wanted = f"^({'|'.join(cases)})/"
-    command = [options.build / f"bin/bench_{side}", f"--benchmark_filter={wanted}", "--benchmark_format=json"]
-    command.append("--benchmark_min_time=0.1")
+    here = Path(__file__).parent
+    program = [options.build / f"bin/bench_{side}", f"--benchmark_filter={wanted}", "--benchmark_format=json"]
+    commands = [[*program, "--benchmark_min_time=0.1"]]
     if side == "numpy":
-        command = [options.peers / "bin/python", "-B", Path(__file__).with_name("numpy_side.py"), wanted]
+        commands = [[options.peers / "bin/python", "-B", here / "numpy_side.py", wanted]]
+    if any(case.startswith("py_") for case in cases) and (options.peers / "bin/python").exists():
+        commands.append([options.python, here / "python_side.py", side, wanted])
+    return commands
+
+
+def time_command(side: str, command: list[str | Path], threads: int, options: argparse.Namespace) -> dict[str, float]:
+    """Nanoseconds an item, on each calling thread."""
     caps = dict.fromkeys(("KEYWAY_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
-    done = subprocess.run(command, env=os.environ | caps, capture_output=True, text=True)
+    package = {"PYTHONPATH": str(options.build / "python")}
+    done = subprocess.run(command, env=os.environ | caps | package, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"The {side} side failed:\n{done.stderr}")
     rows = json.loads(done.stdout)["benchmarks"] if done.stdout else []
@@ -36,8 +44,9 @@ def run_round(sides: list[str], options: argparse.Namespace) -> report.Figures:
     for side in sides:
         for threads in (1, 2) if side in ("keyway", "pytorch") else (1,):
             cases = {row.case for row in compared + (scaling if side == "keyway" else []) if row.threads == threads}
-            for case, figure in time_side(side, cases, threads, options).items():
-                figures[side, case, threads] = figure
+            for command in commands_for(side, cases, options):
+                for case, figure in time_command(side, command, threads, options).items():
+                    figures[side, case, threads] = figure
             for case in cases.intersection(FOOTPRINT_CASES if side in ("keyway", "pytorch") else ()):
                 figures[side, case, threads] = footprint.measure(side, case, options.build, options.peers)
     return figures
@@ -47,6 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--peers", type=Path, required=True)
+    parser.add_argument("--python", type=Path, required=True, help="the interpreter that the package was built for")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--filter", default="", help="a regular expression for the cases, such as 'pow|boxed'")
     parser.add_argument("--chart", type=Path, help="write an SVG chart there")

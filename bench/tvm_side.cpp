@@ -2,23 +2,15 @@
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/function.h>
 
-#include <cstdlib>
-
 #include "cases.h"
+#include "tvm_allocator.h"
 
 namespace ffi = tvm::ffi;
 
 namespace {
 
-// NOLINTBEGIN(readability-identifier-naming): TVM-FFI fixes these two names
-struct HostAllocator {
-  static void AllocData(DLTensor* tensor) { tensor->data = std::malloc(sizeof(float)); }
-  static void FreeData(DLTensor* tensor) { std::free(tensor->data); }
-};
-// NOLINTEND(readability-identifier-naming)
-
 ffi::Tensor one_float() {
-  return ffi::Tensor::FromNDAlloc(HostAllocator(), ffi::Shape({1}), {kDLFloat, 32, 1}, {kDLCPU, 0});
+  return ffi::Tensor::FromNDAlloc(bench::HostAllocator(), ffi::Shape({1}), {kDLFloat, 32, 1}, {kDLCPU, 0});
 }
 
 // A TensorView is its cheapest way to take a tensor.

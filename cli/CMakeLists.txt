@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 # The readers and writers, which the tests also link.
 add_library(keyway_formats STATIC files.cpp literal.cpp npy.cpp)
 target_include_directories(keyway_formats PUBLIC .)

@@ -4,7 +4,10 @@ include(CMakePackageConfigHelpers)
 # A shared build's own tree has the package too.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/keyway)
 set(built_package ${PROJECT_BINARY_DIR}/lib/cmake/keyway)
-install(TARGETS keyway EXPORT keyway-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(SKBUILD)
+  set(one_name LIBRARY NAMELINK_SKIP)
+endif()
+install(TARGETS keyway EXPORT keyway-targets ${one_name} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT keyway-targets NAMESPACE keyway:: DESTINATION ${package_folder})
 if(NOT KEYWAY_STATIC)
   export(EXPORT keyway-targets NAMESPACE keyway:: FILE ${built_package}/keyway-targets.cmake)
@@ -25,11 +28,12 @@ endforeach()
 
 file(RELATIVE_PATH pkgconfig_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(cmake/keyway.pc.in keyway.pc @ONLY)
-if(NOT KEYWAY_STATIC)  # whose plugins need keyway_add_plugin
+# A static build's plugins need keyway_add_plugin, and a wheel has no libkeyway.so for the linker to find.
+if(NOT KEYWAY_STATIC AND NOT SKBUILD)
   install(FILES ${PROJECT_BINARY_DIR}/keyway.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
   install(FILES README.md TYPE DOC)
   install(DIRECTORY docs TYPE DOC)
   set(CPACK_GENERATOR TGZ)

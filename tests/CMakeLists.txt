@@ -1,4 +1,3 @@
-find_package(Catch2 REQUIRED)
 include(Catch)
 
 # The tests check what the library does, so they are built for a short compile.
@@ -57,7 +56,6 @@ add_library(kernel_tests OBJECT backends/copy_test.cpp backends/equal_test.cpp b
 target_link_libraries(kernel_tests PRIVATE test_support)
 keyway_add_tests(cpu_tests backends/cpu_loops_test.cpp backends/cpu_test.cpp)
 target_link_libraries(cpu_tests PRIVATE kernel_tests)
-find_package(TBB REQUIRED)
 keyway_add_tests(guest_tests backends/cpu_guest_test.cpp)
 target_link_libraries(guest_tests PRIVATE TBB::tbb)
 if(KEYWAY_SANITIZE)
@@ -94,6 +92,9 @@ if(TARGET keyway_opencl)
   add_dependencies(opencl_tests keyway_cli)
 endif()
 
+if(KEYWAY_PYTHON)
+  add_subdirectory(python)
+endif()
 add_subdirectory(fuzz)
 add_subdirectory(release)
 if(NOT KEYWAY_SANITIZE)

@@ -9,7 +9,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [lint, run, test, sanitize, abi]
+        command: [lint, run, test, wheel test, sanitize, abi]
     # It has no CUDA toolkit, so these jobs leave that plugin out.
     container: debian:12
     steps:

@@ -1,6 +1,3 @@
-find_package(TBB REQUIRED)
-find_package(hwy REQUIRED)
-
 keyway_add_backend(keyway_cpu arithmetic.cpp plugin.cpp pow/scalar_exponent.cpp sum.cpp threads.cpp
                               vector_convert.cpp vector_kernels.cpp vector_sum.cpp)
 target_link_libraries(keyway_cpu PRIVATE TBB::tbb hwy::hwy absl::strings)

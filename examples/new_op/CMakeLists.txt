@@ -16,4 +16,9 @@ if(KEYWAY_HAS_CUDA)
   target_compile_definitions(myop_plugin PRIVATE KEYWAY_WITH_CUDA)
 endif()
 
-keyway_add_test(myop_test test.cpp PLUGINS myop_plugin)
+if(SKBUILD)  # pip is building a wheel
+  install(TARGETS myop_plugin DESTINATION myop)
+  install(FILES package.py DESTINATION myop RENAME __init__.py)
+else()
+  keyway_add_test(myop_test test.cpp PLUGINS myop_plugin)
+endif()

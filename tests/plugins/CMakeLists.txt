@@ -1,5 +1,5 @@
 add_custom_target(test_plugins)
-foreach(name IN ITEMS crashing faulting faulty not_a_plugin npu reentrant rounding too_new tpu versioned)
+foreach(name IN ITEMS crashing faulting faulty for_python not_a_plugin npu reentrant rounding too_new tpu versioned)
   keyway_add_plugin(${name} ${name}.cpp)
   target_include_directories(${name} PRIVATE ..)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -39,6 +39,8 @@ namespace detail {
 // For language bindings: bind_call with no allocation. The arguments that `use` gets borrow from the given ones.
 KEYWAY_API void with_bound_call(std::string_view name, Args args, ListRef<NamedArg> named,
                                 FunctionRef<void(const OperatorHandle& op, Args args)> use);
+// A number that grows whenever an operator is defined or removed, and so whenever the choice might change.
+KEYWAY_API const std::atomic<uint64_t>& definitions_version();
 // `value` as a call by name would pass it for `type`, or nothing if it does not fit.
 KEYWAY_API std::optional<IValue> converted_for(const Type& type, const IValue& value);
 

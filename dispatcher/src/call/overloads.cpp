@@ -151,6 +151,8 @@ void detail::with_bound_call(std::string_view name, Args args, ListRef<NamedArg>
   });
 }
 
+const std::atomic<uint64_t>& detail::definitions_version() { return registry().names().version(); }
+
 std::optional<IValue> detail::converted_for(const Type& type, const IValue& value) {
   if (cost_of_passing(type, value) == kNoFit) return std::nullopt;
   return Boxes::own(convert_to(type, value));

@@ -34,6 +34,9 @@ class NameIndex {
   void undefine(IndexedName& name) noexcept { name.last_change = 2 * (published_ + 1); }
   void publish() noexcept { published_.fetch_add(1); }
 
+  // It grows with each publish().
+  const std::atomic<uint64_t>& version() const noexcept { return published_; }
+
   // Calls `start()`, and then `visitor(entry)` for each defined overload of "ns::name", in no order. If the registry
   // changes meanwhile, it does both again.
   template <class Start, class Visitor>

@@ -171,7 +171,7 @@ Counted* TensorImpl::attachment(TensorTypeId layer) const {
   return Tensor(make_ref<TensorImpl>(std::move(storage), std::move(geometry), dtype));
 }
 
-Tensor Tensor::wrap(Memory memory, Geometry geometry, DType dtype, Device device) {
+[[gnu::flatten]] Tensor Tensor::wrap(Memory memory, Geometry geometry, DType dtype, Device device) {
   return wrap(memory, std::move(geometry), dtype, device, false);
 }
 

@@ -1,0 +1,67 @@
+"""`keyway.ops`, and finding operators by name."""
+
+from __future__ import annotations
+
+from . import _core
+from ._core import Operator
+from ._errors import Error
+
+
+def find_op(name: str) -> Operator:
+    """The operator `"ns::name"` with all its overloads, or the one overload `"ns::name.overload"`.
+
+    The overload with no name is `"ns::name.default"`. An unknown name is a `NotFoundError` that gives the nearest ones.
+    """
+    return _core.find_op(name)
+
+
+def list_ops() -> list[str]:
+    """The name of each overload of each operator that is defined, in order."""
+    return _core.op_names()
+
+
+def name_of(op: Operator | str) -> str:
+    """For functions that take either."""
+    return op if isinstance(op, str) else op.name
+
+
+class Namespace:
+    """The operators of one namespace, as attributes."""
+
+    def __init__(self, name: str) -> None:
+        self.__name = name
+
+    def __getattr__(self, name: str) -> Operator:
+        if name.startswith("__") or name == "_Namespace__name":
+            raise AttributeError(name)
+        try:
+            found = find_op(f"{self.__name}::{name}")
+        except Error as error:
+            raise AttributeError(str(error)) from None
+        setattr(self, name, found)  # an Operator is only a name, so it stays right if the definition changes
+        return found
+
+    def __dir__(self) -> list[str]:
+        start = f"{self.__name}::"
+        return sorted({op.removeprefix(start).partition(".")[0] for op in list_ops() if op.startswith(start)})
+
+    def __repr__(self) -> str:
+        return f"<keyway.ops.{self.__name}: {', '.join(dir(self)) or 'no operators'}>"
+
+
+class Namespaces:
+    """Every operator, as `ops.NS.NAME` or `ops.NS.NAME.OVERLOAD`."""
+
+    def __getattr__(self, name: str) -> Namespace:
+        if name.startswith("_") and name not in dir(self):
+            raise AttributeError(name)
+        namespace = Namespace(name)
+        setattr(self, name, namespace)
+        return namespace
+
+    def __dir__(self) -> list[str]:
+        return sorted({op.partition("::")[0] for op in list_ops()})
+
+
+ops = Namespaces()
+"""Every operator, as `ops.NS.NAME` or `ops.NS.NAME.OVERLOAD`."""

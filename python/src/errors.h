@@ -1,0 +1,32 @@
+// Exceptions on their way between C++ and Python.
+#pragma once
+
+#include <keyway/error.h>
+
+#include "interpreter.h"
+
+namespace keyway::python {
+
+// The exception of keyway/_errors.py that stands for `error`.
+nb::object exception_for(const Error& error);
+
+// In a handler: makes the exception in flight Python's current error.
+void raise_in_python() noexcept;
+
+// Throws an exception that Keyway can carry, and that raise_in_python turns back into the very same object.
+[[noreturn]] void throw_through_keyway(nb::python_error& error);
+
+// Runs Python code for Keyway, on any thread.
+template <class Body>
+auto in_python(const Body& body) {
+  const WithGil gil;
+  try {
+    return body();
+  } catch (nb::python_error& error) {
+    throw_through_keyway(error);
+  }
+}
+
+void bind_errors();
+
+}  // namespace keyway::python

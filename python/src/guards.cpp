@@ -1,0 +1,76 @@
+#include "guards.h"
+
+#include <keyway/error.h>
+
+namespace keyway::python {
+namespace {
+
+struct Guard {
+  enum class Stage : uint8_t { New, Open, Ended };
+
+  ThreadState adds;
+  // A task that began inside the `with` has a copy of the context, from which only this can remove the guard.
+  Stage stage = Stage::New;
+};
+
+// A context variable that holds a tuple of Guards.
+PyObject* variable = nullptr;
+
+nb::object guards_of_context() {
+  PyObject* guards = nullptr;
+  PyContextVar_Get(variable, nullptr, &guards);
+  return checked(guards);
+}
+
+const Guard& guard_of(nb::handle object) { return *nb::inst_ptr<Guard>(object); }
+
+// Keeps those that are open, and `added` if there is one.
+void update_context(nb::handle added) {
+  nb::list kept;
+  for (const nb::handle each : guards_of_context()) {
+    if (guard_of(each).stage == Guard::Stage::Open) kept.append(each);
+  }
+  if (added) kept.append(added);
+  checked(PyContextVar_Set(variable, nb::tuple(kept).ptr()));
+}
+
+}  // namespace
+
+size_t open_guards = 0;
+
+std::optional<ThreadStateGuard> InKeyway::apply_guards() {
+  const ThreadState before = detail::current_thread_state;
+  ThreadState state = before;
+  const nb::object guards = guards_of_context();
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(guards.ptr()); ++i) {
+    const Guard& guard = guard_of(PyTuple_GET_ITEM(guards.ptr(), i));
+    if (guard.stage != Guard::Stage::Open) continue;
+    state.included |= guard.adds.included;
+    state.excluded |= guard.adds.excluded;
+  }
+  if (state == before) return std::nullopt;  // as in a call that a layer passes on
+  return std::optional<ThreadStateGuard>(std::in_place, state);
+}
+
+void bind_guards(nb::module_& module) {
+  variable = checked(PyContextVar_New("keyway.guards", nb::tuple().ptr())).release().ptr();
+  nb::class_<Guard>(module, "Guard", "What `include` and `exclude` return, for one `with` statement.")
+      .def("__init__",
+           [](Guard* self, TensorTypeSet included, TensorTypeSet excluded) {
+             new (self) Guard{.adds = {.included = included, .excluded = excluded}};
+           })
+      .def("__enter__",
+           [](nb::pointer_and_handle<Guard> self) {
+             if (self.p->stage != Guard::Stage::New)
+               fail(ErrorCode::InvalidArgument, "This guard has been used. Call include or exclude again.");
+             update_context(self.h);
+             self.p->stage = Guard::Stage::Open;
+             ++open_guards;
+           })
+      .def("__exit__", [](Guard& self, const nb::args& /*exception*/) {
+        if (std::exchange(self.stage, Guard::Stage::Ended) == Guard::Stage::Open) --open_guards;
+        update_context({});
+      });
+}
+
+}  // namespace keyway::python

@@ -1,0 +1,77 @@
+// The GIL, and references to Python objects that C++ code may drop on any thread.
+//
+// Keyway is never entered with the GIL held if it could run a kernel, since that kernel may wait for a worker that runs
+// a Python one. And dropping a reference never waits for the GIL, since that can happen under any lock.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include <memory>
+
+namespace keyway::python {
+
+namespace nb = nanobind;
+
+// As Python exits, it ends each other thread that asks for the GIL by unwinding its stack, and the destructors there
+// would touch Python without the GIL. Such a thread sleeps here instead, until the process is gone.
+template <class Step>
+auto or_sleep_at_exit(const Step& step) noexcept {
+  try {
+    return step();
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
+// Drops a reference to a PyObject: at once if this thread has the GIL, and else soon. After Python's exit it leaks.
+void release_anywhere(void* object) noexcept;
+// Drops those that are waiting. It needs the GIL.
+void release_waiting() noexcept;
+
+// A reference that any thread may copy and drop.
+class Held {
+ public:
+  explicit Held(nb::handle object) : object_(object.inc_ref().ptr(), release_anywhere) {}
+  nb::handle get() const { return object_.get(); }
+
+ private:
+  std::shared_ptr<PyObject> object_;
+};
+
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    or_sleep_at_exit([&] { PyEval_RestoreThread(state_); });
+    release_waiting();
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+// On any thread. An Error once Python is exiting.
+class WithGil {
+ public:
+  WithGil();
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+  ~WithGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
+
+// Takes over what a function of Python's C API returned, or throws its error.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+// The module of that name if something has imported it, and else an invalid object.
+nb::object if_imported(const char* name);
+
+}  // namespace keyway::python

@@ -1,0 +1,138 @@
+// keyway._core, and its functions for plugins, devices and gradients.
+#include <keyway/autograd.h>
+#include <keyway/container_traits.h>
+#include <keyway/plugin.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "checks.h"
+#include "errors.h"
+#include "guards.h"
+#include "operator_object.h"
+#include "registrations.h"
+#include "small_types.h"
+#include "tensor_object.h"
+#include "values.h"
+
+namespace keyway::python {
+namespace {
+
+void bind_plugins(nb::module_& module) {
+  nb::class_<Plugin>(module, "Plugin", "A loaded plugin. Dropping this object does not unload it.")
+      .def_prop_ro("name", &Plugin::name, "The name that it gives itself.")
+      .def_prop_ro(
+          "path", [](const Plugin& self) { return to_python(self.path()); }, "The file that it came from.")
+      .def_prop_ro(
+          "is_loaded", [](const Plugin& self) { return in_keyway([&] { return self.is_loaded(); }); },
+          "False after `unload`.")
+      .def("unload", &Plugin::unload, nb::call_guard<WithoutGil>(),
+           "Removes its operators and kernels. Its tensors stay safe to hold and to drop.")
+      .def("__repr__", [](const Plugin& self) { return concat("<keyway.Plugin ", self.name(), ">"); });
+  module.def("load_plugin", [](const nb::bytes& path) {
+    return in_keyway([file = std::string(path.c_str(), path.size())] { return load_plugin(file); });
+  });
+  module.def("list_plugins", list_plugins, nb::call_guard<WithoutGil>());
+  module.def("load_default_plugins", [] {
+    nb::list failures;
+    for (const Error& error : in_keyway(load_default_plugins)) failures.append(exception_for(error));
+    return failures;
+  });
+  module.def("op_names", [] {
+    nb::list names;
+    for (const OperatorHandle& op : list_ops()) names.append(op.name());
+    return names;
+  });
+  module.def("type_names", [] {
+    nb::list names;
+    for (const TensorTypeId id : list_type_ids()) names.append(id.name());
+    return names;
+  });
+}
+
+Tensor tensor_from(Arguments& arguments, nb::handle object) {
+  const IValue value = arguments.take(object);
+  if (!value.is_tensor()) fail(ErrorCode::TypeMismatch, "A tensor or an array is needed, not ", value.type_name(), ".");
+  return value.to<Tensor>();
+}
+
+// Nothing written to a copy would reach the array.
+Tensor read_only_view(const Tensor& copy) {
+  auto held = std::make_unique<Tensor>(copy);
+  const Memory memory{.data = copy.storage()->data(),
+                      .release = [](void* kept) { delete static_cast<Tensor*>(kept); },
+                      .context = held.get()};
+  Tensor view = Tensor::wrap_read_only(memory, copy.geometry(), copy.dtype(), copy.device());
+  std::ignore = held.release();
+  return view;
+}
+
+// The tensor outlasts the conversion, so the producer's work is ordered before the thread's own stream.
+nb::object from_dlpack(nb::handle object) {
+  std::optional<Arguments> arguments(std::in_place);
+  const Tensor tensor = tensor_from(*arguments, object);
+  const bool copied = arguments->has_copied();
+  if (!tensor.device().is_cpu() && as_tensor_object(object) == nullptr) {
+    const Stream producer = current_stream(tensor.device());
+    arguments.reset();
+    in_keyway([&] { current_stream(tensor.device()).wait(producer); });
+  }
+  return tensor_object(copied ? read_only_view(tensor) : tensor);
+}
+
+void bind_tensor_functions(nb::module_& module) {
+  using Tensors = std::vector<Tensor>;
+  using Named = std::pair<const char*, Tensor (*)(const Tensor&)>;
+  module.def("from_dlpack", from_dlpack);
+  // Calls `function` with keyway.Tensors in place of arrays, and gives its results back as an operator would.
+  module.def("with_own_tensors", [](const nb::callable& function, const nb::tuple& objects) {
+    Arguments arguments;
+    const nb::object results = function(*to_python(arguments.take(objects)));
+    return arguments.give_back(Arguments().take(results));
+  });
+  for (const auto& [name, function] : {Named{"requires_grad", &requires_grad}, Named{"detach", &detach}}) {
+    module.def(name, [function](nb::handle object) {
+      Arguments arguments;
+      return tensor_object(in_keyway([&, tensor = tensor_from(arguments, object)] { return function(tensor); }));
+    });
+  }
+  module.def("grad", [](const nb::tuple& objects) {
+    Arguments arguments;
+    const IValue given = arguments.take(objects);
+    const Tensor dy = given.at(2).is_none() ? Tensor() : given.at(2).to<Tensor>();
+    return to_python(in_keyway([&] { return grad(given.at(0).to<Tensor>(), given.at(1).to<Tensors>(), dy); }));
+  });
+  module.def("grad_of_several", [](const nb::tuple& objects) {
+    const IValue given = Arguments().take(objects);
+    nb::list gradients;
+    for (const Tensor& gradient : in_keyway([&] {
+           return detail::grad_of_several(given.at(0).to<Tensors>(), given.at(1).to<Tensors>(),
+                                          given.at(2).to<Tensors>());
+         })) {
+      gradients.append(gradient.defined() ? tensor_object(gradient) : nb::none());
+    }
+    return gradients;
+  });
+  module.def("synchronize", [](Device device) { synchronize(device); }, nb::call_guard<WithoutGil>());
+  module.def("current_stream",
+             [](Device device) { return reinterpret_cast<uintptr_t>(current_stream(device).handle()); });
+}
+
+}  // namespace
+}  // namespace keyway::python
+
+NB_MODULE(_core, module) {
+  using namespace keyway::python;
+  nb::set_leak_warnings(false);  // the registry keeps Python's kernels to the end, on purpose
+  module.attr("version") = KEYWAY_VERSION;
+  bind_errors();
+  bind_small_types(module);
+  bind_tensor(module);
+  bind_operator(module);
+  bind_guards(module);
+  bind_checks(module);
+  bind_trace(module);
+  bind_registrations(module);
+  bind_plugins(module);
+  bind_tensor_functions(module);
+}

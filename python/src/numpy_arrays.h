@@ -1,0 +1,22 @@
+// NumPy's arrays, through its C API, which is several times as fast as DLPack. NumPy is not imported until it is
+// needed.
+#pragma once
+
+#include "imported.h"
+#include "interpreter.h"
+
+namespace keyway::python {
+
+bool is_numpy_array(nb::handle object);
+// Quicker, but true only of numpy.ndarray itself, and only once one has been seen.
+extern PyTypeObject* numpy_array_type;
+inline bool is_known_numpy_array(nb::handle object) { return Py_TYPE(object.ptr()) == numpy_array_type; }
+// Such as numpy.float32(1).
+bool is_numpy_scalar(nb::handle object);
+
+Imported from_numpy(nb::handle array);
+
+// An array over the tensor's memory. Invalid if NumPy cannot hold it: for its device, its layout or its dtype.
+nb::object to_numpy(const Tensor& tensor);
+
+}  // namespace keyway::python

@@ -1,0 +1,44 @@
+// What the Python package's tests need of C++: workers, threads that outlive a call, and an opaque type.
+#include <keyway/keyway.h>
+#include <keyway/ops.h>
+#include <keyway/parallel.h>
+#include <unistd.h>
+
+#include <thread>
+
+namespace kw = keyway;
+
+namespace {
+
+struct Counter {
+  static constexpr std::string_view kTypeName = "helper.Counter";
+  int64_t count = 0;
+};
+
+}  // namespace
+
+KEYWAY_PLUGIN(for_python, lib) {
+  lib.def("helper::fan_out(str op, int count) -> ()", [](std::string_view op, int64_t count) {
+    kw::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) kw::call(op, {index});
+    });
+  });
+  lib.def("helper::drop_on_a_thread(Tensor x) -> ()", [](const kw::Tensor& x) {
+    std::thread([kept = x] {
+      while (kept.use_count() > 1) usleep(100);
+    }).detach();
+  });
+  lib.def("helper::call_for_ever(str op) -> ()", [](std::string_view op) {
+    std::thread([name = std::string(op)] {
+      try {
+        while (true) kw::call(name, {0});
+      } catch (const kw::Error&) {  // NOLINT(bugprone-empty-catch): Python is exiting
+      }
+    }).detach();
+  });
+  lib.def("helper::throw_other() -> ()", [] { throw std::out_of_range("not Keyway's"); });
+  lib.opaque<Counter>();
+  lib.def("helper::counter() -> helper.Counter", [] { return kw::Opaque<Counter>::make(); });
+  lib.def("helper::bump(helper.Counter counter) -> int",
+          [](const kw::Opaque<Counter>& counter) { return ++counter->count; });
+}
