@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(keyway_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(keyway_python NB_STATIC NOMINSIZE LTO NB_SUPPRESS_WARNINGS
   src/checks.cpp src/dlpack_exchange.cpp src/errors.cpp src/guards.cpp src/interpreter.cpp src/last_choice.cpp src/module.cpp
   src/numpy_arrays.cpp src/operator_object.cpp src/python_kernels.cpp src/registrations.cpp src/small_types.cpp
   src/tensor_object.cpp src/torch_tensors.cpp src/values.cpp)

@@ -136,8 +136,8 @@ class Library:
     def impl(self, op: Operator | str, backend: TypeSet | str | None = None, *, rank: int = 0) -> Callable[[F], F]:
         """A decorator that makes a function the operator's kernel for a backend, or with none its composite kernel.
 
-        The function gets every argument, with tensors as `Tensor` and keyword-only ones by keyword. It returns None, the
-        result, or a tuple of the results, in which any array can stand for a tensor. It may run on any thread.
+        The function gets every argument, with tensors as `Tensor` and keyword-only ones by keyword. It returns None,
+        the result, or a tuple of the results, in which any array can stand for a tensor. It may run on any thread.
         Of several kernels for one backend, the highest `rank` runs. A kernel for a layer is called as in `layer`.
         """
 

@@ -32,9 +32,9 @@ def assert_close(
 ) -> None:
     """Fails unless two values agree in shape, dtype and numbers, and names the worst element.
 
-    They may be tensors or arrays on any devices, numbers, or lists, tuples and dicts of them. A floating number is close
-    if it is within `ulps` units in the expected one's last place, or within `atol + rtol * abs(expected)`. With none of
-    the three, each dtype has the check's default.
+    They may be tensors or arrays on any devices, numbers, or lists, tuples and dicts of them. A floating number is
+    close if it is within `ulps` units in the expected one's last place, or within `atol + rtol * abs(expected)`. With
+    none of the three, each dtype has the check's default.
     """
     __tracebackhide__ = True
     difference = _core.find_difference((got, expected), tolerance_from(ulps, rtol, atol))

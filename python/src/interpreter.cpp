@@ -7,17 +7,13 @@
 #include <utility>
 
 namespace keyway::python {
-namespace {
 
 struct Waiting {
   PyObject* object;
   Waiting* next;
 };
 
-// A list with no lock, so that a fork cannot catch it held.
 constinit std::atomic<Waiting*> waiting{nullptr};
-
-}  // namespace
 
 void release_anywhere(void* object) noexcept {
   if (Py_IsInitialized() == 0) return;
@@ -35,7 +31,6 @@ void release_anywhere(void* object) noexcept {
 }
 
 void release_waiting() noexcept {
-  if (waiting.load(std::memory_order_relaxed) == nullptr) return;
   for (Waiting* next = waiting.exchange(nullptr); next != nullptr;) {
     const std::unique_ptr<Waiting> each(std::exchange(next, next->next));
     Py_DecRef(each->object);

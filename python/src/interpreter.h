@@ -7,6 +7,7 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <memory>
 
 namespace keyway::python {
@@ -26,7 +27,10 @@ auto or_sleep_at_exit(const Step& step) noexcept {
 
 // Drops a reference to a PyObject: at once if this thread has the GIL, and else soon. After Python's exit it leaks.
 void release_anywhere(void* object) noexcept;
-// Drops those that are waiting. It needs the GIL.
+// Those that are waiting, in a list with no lock, so that a fork cannot catch it held.
+struct Waiting;
+extern constinit std::atomic<Waiting*> waiting;
+// Drops them. It needs the GIL.
 void release_waiting() noexcept;
 
 // A reference that any thread may copy and drop.
@@ -46,7 +50,7 @@ class WithoutGil {
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil() {
     or_sleep_at_exit([&] { PyEval_RestoreThread(state_); });
-    release_waiting();
+    if (waiting.load(std::memory_order_relaxed) != nullptr) release_waiting();
   }
 
  private:

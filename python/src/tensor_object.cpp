@@ -4,6 +4,7 @@
 #include <keyway/ops.h>
 #include <nanobind/stl/string.h>
 
+#include <array>
 #include <cstring>
 
 #include "dlpack_exchange.h"
@@ -19,6 +20,10 @@ PyTypeObject* tensor_type = nullptr;
 namespace {
 
 using namespace nb::literals;
+
+// Objects that have been dropped, kept for the next ones. It is under the GIL.
+std::array<TensorObject*, 16> spare_objects;
+size_t spare_count = 0;
 
 const TensorObject& self_of(nb::handle self) {
   const TensorObject* object = as_tensor_object(self);
@@ -108,7 +113,12 @@ nb::object from_numbers(const nb::list& numbers, nb::handle shape, nb::handle dt
 
 void make_type(nb::module_& module) {
   const destructor destroy = [](PyObject* self) {
-    reinterpret_cast<TensorObject*>(self)->tensor.~Tensor();
+    auto* object = reinterpret_cast<TensorObject*>(self);
+    object->tensor.~Tensor();
+    if (spare_count < spare_objects.size()) {
+      spare_objects[spare_count++] = object;
+      return;
+    }
     PyObject_Free(self);
     Py_DECREF(tensor_type);
   };
@@ -137,8 +147,9 @@ void add_method(const char* name, Method method, const Extra&... extra) {
 }  // namespace
 
 nb::object tensor_object(Tensor tensor, bool below_layers) {
-  auto* object = PyObject_New(TensorObject, tensor_type);
+  TensorObject* object = spare_count != 0 ? spare_objects[--spare_count] : PyObject_New(TensorObject, tensor_type);
   if (object == nullptr) throw nb::python_error();
+  Py_SET_REFCNT(&object->head, 1);
   new (&object->tensor) Tensor(std::move(tensor));
   object->below_layers = below_layers;
   return nb::steal(&object->head);

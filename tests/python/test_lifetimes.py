@@ -178,7 +178,7 @@ def test_calls_leak_neither_references_nor_memory(lib):
         for _ in range(3000):
             turn()
         gc.collect()
-        counts = [sys.getrefcount(each) for each in (array, own, name, array.dtype, kw.Tensor, echo)]
+        counts = [sys.getrefcount(each) for each in (array, own, name, array.dtype, echo)]
         return counts, sys.getallocatedblocks(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
     before, after = usage(), usage()

@@ -35,7 +35,7 @@ def _register(overload: Overload, symbolic: bool) -> None:
 
 
 def expose(op: Operator | str, *, symbolic: bool = True) -> Any:
-    """Makes `torch.ops.ns.name` from the operator `"ns::name"`, with all its overloads or the one named, and returns it.
+    """Makes `torch.ops.ns.name` from `"ns::name"`, with all its overloads or the one named, and returns it.
 
     It runs Keyway's kernels on PyTorch's own memory and current stream. Its fake kernel comes from the Meta kernel, and
     its backward from Keyway's derivative or composite kernel, to the first order. Exposing it again replaces it.

@@ -1,8 +1,8 @@
 """Fake kernels, from Meta kernels.
 
-A Meta kernel takes plain sizes, and turning a symbolic size into one ties the compiled code to it. So the Meta kernel is
-first tried on stand-in sizes, which ties nothing. If every result has the broadcast shape of the arguments each time,
-the fake kernel says just that.
+A Meta kernel takes plain sizes, and turning a symbolic size into one ties the compiled code to it. So the Meta kernel
+is first tried on stand-in sizes, which ties nothing. If every result has the broadcast shape of the arguments each
+time, the fake kernel says just that.
 """
 
 from collections.abc import Callable, Sequence
