@@ -186,7 +186,6 @@ class Argument:
     keyword_only: Final[bool]
     default_text: Final[str]
     writes: Final[bool]
-    has_alias: Final[bool]
 
 @final
 class Schema:

@@ -2,6 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <keyway/call.h>
+#include <pthread.h>
 
 #include "errors.h"
 #include "guards.h"
@@ -38,6 +39,26 @@ class Objects {
  private:
   absl::InlinedVector<PyObject*, 12> objects_;
 };
+
+// Python counts only its own frames, and would let a kernel that calls itself overflow the thread's stack.
+void check_stack(const OperatorHandle& op) {
+  static thread_local const std::pair<uintptr_t, size_t> kStack = [] {
+    void* lowest = nullptr;
+    size_t bytes = 0;
+    if (pthread_attr_t attributes; pthread_getattr_np(pthread_self(), &attributes) == 0) {
+      pthread_attr_getstack(&attributes, &lowest, &bytes);
+      pthread_attr_destroy(&attributes);
+    }
+    return std::pair(reinterpret_cast<uintptr_t>(lowest), std::min<size_t>(bytes / 4, 512 << 10));
+  }();
+  const auto [lowest, reserve] = kStack;
+  if (reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - lowest >= reserve) return;
+  PyErr_Format(PyExc_RecursionError,
+               "%s: Python kernels are nested too deeply. A layer sees its own calls, unless they are inside "
+               "keyway.exclude.",
+               op.name().c_str());
+  throw nb::python_error();
+}
 
 // A layer is mostly given the same set as the time before.
 nb::object type_set_object(TensorTypeSet set) {
@@ -102,6 +123,7 @@ struct BackwardObject {
 [[gnu::flatten]] void PythonKernel::operator()(const OperatorHandle& op, TensorTypeSet below, Args args,
                                                Results results) const {
   in_python([&] {
+    check_stack(op);
     Objects objects;
     if (role == Role::Layer) {
       objects.add(nb::borrow(operator_object(op)));

@@ -4,8 +4,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-
 #include "python_kernels.h"
 #include "values.h"
 
@@ -68,16 +66,13 @@ void add_python_samples(Registration& self, const std::string& op, nb::handle ma
               self.where());
 }
 
-bool has_alias(const Type& type) { return type.alias || std::ranges::any_of(type.items, has_alias); }
-
 void bind_schemas(nb::module_& module) {
   nb::class_<Argument>(module, "Argument")
       .def_ro("name", &Argument::name)
       .def_ro("keyword_only", &Argument::keyword_only)
       .def_ro("default_text", &Argument::default_text)
       .def_prop_ro("type", [](const Argument& self) { return to_string(self.type); })
-      .def_prop_ro("writes", [](const Argument& self) { return self.type.writes(); })
-      .def_prop_ro("has_alias", [](const Argument& self) { return has_alias(self.type); });
+      .def_prop_ro("writes", [](const Argument& self) { return self.type.writes(); });
   nb::class_<Schema>(module, "Schema")
       .def_prop_ro("full_name", &Schema::full_name)
       .def_ro("arguments", &Schema::arguments)

@@ -139,13 +139,29 @@ def test_an_interrupt_ends_the_check(lib):
         kw.check(only="t::*")
 
 
-def test_endless_recursion_is_pythons_error(lib):
-    @lib.op
-    def again(x: int) -> None:
-        again(x)
+@pytest.mark.parametrize("limit", [200, 1000, 100_000])
+def test_endless_recursion_is_pythons_error_on_any_thread(run_python, limit):
+    script = f"""
+        import sys, threading, keyway as kw
+        sys.setrecursionlimit({limit})
+        lib = kw.Library("t")
+        again = lib.op("again(Tensor x) -> Tensor")(lambda x: again(x))
+        layer = lib.layer("Again")(lambda op, below, *args: kw.ops.core.clone(args[0]))
 
-    with pytest.raises(RecursionError):
-        again(1)
+        def recurse():
+            for guard in (kw.include(), kw.include(layer)):
+                try:
+                    with guard:
+                        again(x)
+                except RecursionError:
+                    print("caught")
+
+        x = kw.tensor(1)
+        recurse()
+        threading.stack_size(256 << 10)
+        threading.Thread(target=recurse).start()
+    """
+    assert run_python(script) == "caught\n" * 4
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,34 @@ def test_other_shapes_are_compiled_exactly(lib):
     assert [len(compiled(random(size))) for size in (4, 5, 9)] == [4, 5, 6]
 
 
+def test_sizes_that_happen_to_be_equal_do_not_make_an_operator_elementwise():
+    transpose = expose("core::transpose")
+    compiled = torch.compile(lambda x: torch.zeros(transpose(x, 0, 1).shape), fullgraph=True, backend="aot_eager")
+    assert [compiled(random(*shape)).shape for shape in [(3, 5), (4, 4), (6, 2)]] == [(5, 3), (4, 4), (2, 6)]
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (0, 3)])
+def test_no_result_shares_memory_with_an_argument_or_another_result(lib, shape):
+    @lib.op
+    def views(x: kw.Tensor) -> tuple[kw.Tensor, kw.Tensor, kw.Tensor, kw.Tensor, kw.Tensor]:
+        y = core.square(x)
+        return x, core.reshape(x, [-1]), core.slice(y, 1, 1), y, core.expand(y, [2, *x.shape])
+
+    op, x = expose(views).default, random(*shape)
+    torch.library.opcheck(op, (x,))
+    results, before = op(x), x.clone()
+    for result in results:
+        result.add_(1)
+    torch.testing.assert_close((x, results[3]), (before, before**2 + 1))
+
+
+def test_a_random_composite_is_an_error_in_backward_and_not_a_wrong_gradient(lib):
+    noise = lib.op("noise(int n) -> Tensor", backend="CPU")(lambda n: np.random.default_rng().random(n))
+    y = expose(lib.op("jitter(Tensor x) -> Tensor")(lambda x: core.mul(x, noise(x.size))))(random(8, grad=True))
+    with pytest.raises(kw.KernelError, match="another result"):
+        y.sum().backward()
+
+
 def test_exposing_again_follows_a_new_definition(lib):
     expose(lib.op("again(Tensor x) -> Tensor")(lambda x: core.add(x, 1)))
     expose(lib.op("again(Tensor x, int k) -> Tensor")(lambda x, k: core.add(x, k)))

@@ -41,7 +41,7 @@ def expose(op: Operator | str, *, symbolic: bool = True) -> Any:
     its backward from Keyway's derivative or composite kernel, to the first order. Exposing it again replaces it.
 
     PyTorch lets no custom operator return an alias. So a result that is a written argument is left out, which makes the
-    in-place and `out` forms return None, and a result that is a view is copied.
+    in-place and `out` forms return None, and a result that shares memory is copied.
 
     Where the Meta kernel shows that the results have the arguments' broadcast shape, `torch.compile` gets symbolic
     shapes, and need not compile again for each size. Turn off `symbolic` if that holds only for some sizes.

@@ -15,9 +15,10 @@ import torch
 from .. import _core
 from .._autograd import requires_grad
 from .._core import Operator, TypeSet
-from .._errors import NoKernelError
+from .._errors import KernelError, NoKernelError
 from .._layers import include
 from .._library import Library
+from .._ops import ops
 from ._overload import Overload, map_tensors, tensors_in
 
 _NAMESPACE = "keyway_backward"
@@ -46,6 +47,17 @@ def _gradients(overload: Overload, args: Any, results: Any, grads: Any, wanted: 
             recorded = overload.call(tracked, {})
     finally:
         _saved.reset(token)
+    for again, first in zip(tensors_in(recorded), tensors_in(results), strict=True):
+        # On a GPU, comparing would make the host wait.
+        if (
+            first.device.type == "cpu"
+            and not ops.core.equal(again, first)
+            and _core.find_difference((again, first), None)
+        ):
+            raise KernelError(
+                f"The composite kernel of {overload.name} gave another result when it ran again for the backward pass, "
+                "so its gradient would be wrong. Give it a derivative, or pass what is random as an argument."
+            )
     pairs = zip(tensors_in(recorded), grads, strict=True)
     used = [(y, dy) for y, dy in pairs if dy is not None and "Autograd" in y.type_set]
     inputs = [tensor for tensor, flag in zip(tensors_in(tracked), wanted, strict=True) if flag]

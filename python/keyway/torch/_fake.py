@@ -13,7 +13,7 @@ import torch
 from .._core import Tensor, TensorOptions
 from .._errors import Error
 from .._ops import ops
-from ._overload import Overload, map_tensors, tensors_in
+from ._overload import Overload, map_tensors, strides_without_gaps, tensors_in
 
 Size = Any  # an int, or a torch.SymInt
 
@@ -63,13 +63,18 @@ class _Call:
     def _run_with_sizes(self, size_of: Callable[[Size], int]) -> list[Any]:
         return self._run_meta(lambda t: _on_meta(list(map(size_of, t.shape)), list(map(size_of, t.stride())), t.dtype))
 
-    def _broadcasts_with(self, change: Callable[[int], int]) -> bool:
-        """Whether it still does when the symbolic sizes change. One that equals a fixed size may have to, and stays."""
-        fixed = {0, 1} | {size for tensor in self._tensors for size in tensor.shape if isinstance(size, int)}
+    def _broadcasts_with(self, change: Callable[[int, int], int]) -> bool:
+        """Whether it does with `change(size, place)` for each symbolic size. Places count from the last dimension.
+
+        A size stays if another argument has a fixed one in that place, to which it must be equal.
+        """
+        sizes = [pair for tensor in self._tensors for pair in enumerate(reversed(tensor.shape))]
+        fixed = {place for place, size in sizes if isinstance(size, int) and size != 1}
         shapes = []
 
         def stand_in(tensor: Any) -> Tensor:
-            shape = [size if size in fixed else change(size) for size in map(_example, tensor.shape)]
+            backwards = enumerate(map(_example, reversed(tensor.shape)))
+            shape = [size if place in fixed or size < 2 else change(size, place) for place, size in backwards][::-1]
             shapes.append(shape)
             return _on_meta(shape, _dense_strides(shape, list(map(_example, tensor.stride()))), tensor.dtype)
 
@@ -82,32 +87,32 @@ class _Call:
         devices += [tensor.device for tensor in self._tensors]
         return next((device for device in devices if device.type != "cpu"), "cpu")
 
-    def _fake(self, result: Tensor, shape: Sequence[Size], strides: Sequence[Size], is_view: bool) -> Any:
+    def _fake(self, result: Tensor, shape: Sequence[Size] | None = None) -> Any:
+        """Like a result of the Meta kernel, but perhaps with a symbolic shape."""
+        strides = strides_without_gaps(result.shape, result.strides)
+        if shape is not None:
+            strides = _dense_strides(shape, strides)
         dtype = getattr(torch, result.dtype.name)
-        if is_view:  # which the real kernel copies
-            return torch.empty(shape, dtype=dtype, device=self._device())
-        return torch.empty_strided(shape, strides, dtype=dtype, device=self._device())
+        return torch.empty_strided(
+            result.shape if shape is None else shape, strides, dtype=dtype, device=self._device()
+        )
 
     def symbolic_results(self) -> list[Any] | None:
         """None if no size is symbolic, or the results do not simply broadcast."""
         if all(isinstance(size, int) for tensor in self._tensors for size in tensor.shape):
             return None
+        # The traced sizes, small ones that differ from each other, and larger ones.
+        changes = (lambda size, place: size, lambda size, place: 2 + place, lambda size, place: 2 * size + 67 - place)
         try:
-            if not all(map(self._broadcasts_with, (lambda size: size, lambda size: 2, lambda size: 3 * size + 4))):
+            if not all(map(self._broadcasts_with, changes)):
                 return None
         except (Error, RuntimeError, ValueError):  # it takes only some sizes, or the arguments do not broadcast
             return None
         shape = torch.broadcast_shapes(*(tensor.shape for tensor in self._tensors))
-        return [
-            self._fake(result, shape, _dense_strides(shape, result.strides), declared.has_alias)
-            for declared, result in zip(self._overload.results, self._run_with_sizes(_example), strict=True)
-        ]
+        return [self._fake(result, shape) for result in self._run_with_sizes(_example)]
 
     def exact_results(self) -> list[Any]:
-        return [
-            map_tensors(lambda each, view=declared.has_alias: self._fake(each, each.shape, each.strides, view), result)  # type: ignore[misc]
-            for declared, result in zip(self._overload.results, self._run_with_sizes(int), strict=True)
-        ]
+        return [map_tensors(self._fake, result) for result in self._run_with_sizes(int)]
 
 
 def fake_kernel(overload: Overload, symbolic: bool) -> Callable[..., Any]:

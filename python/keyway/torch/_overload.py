@@ -34,6 +34,12 @@ def tensors_in(value: Any) -> Iterator[Any]:
     return iter(found)
 
 
+def strides_without_gaps(shape: Sequence[int], strides: Sequence[int]) -> Sequence[int]:
+    """Those that `clone` would give: the same ones, unless elements overlap or have gaps between them."""
+    result: Sequence[int] = torch.empty_like(torch.empty_strided(shape, strides, device="meta")).stride()
+    return result
+
+
 class Overload:
     """Its schema in PyTorch, and how calls and results pass between the two."""
 
@@ -116,12 +122,26 @@ class Overload:
             raise ArgumentError(f"{self.name} writes to a tensor, so it has no gradient. Use its functional form.")
         with torch.no_grad():
             results = self.call(args, kwargs)
-        return self.as_returned(
-            [
-                map_tensors(_own_copy if declared.has_alias else _in_torch, result)
-                for declared, result in zip(self.results, results, strict=True)
-            ]
-        )
+        taken = [tensor.untyped_storage() for tensor in tensors_in((args, *kwargs.values()))]
+
+        def own(result: Any) -> Any:
+            """PyTorch needs results that share memory with nothing, and the fake kernel promises no gaps."""
+            tensor = _in_torch(result)
+            is_shared = any(_overlap(tensor.untyped_storage(), each) for each in taken)
+            if is_shared or not (
+                tensor.is_contiguous() or tensor.stride() == strides_without_gaps(tensor.shape, tensor.stride())
+            ):
+                tensor = tensor.detach().clone()
+            taken.append(tensor.untyped_storage())
+            return tensor
+
+        return self.as_returned(map_tensors(own, results))
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    """Of two storages. One with no bytes overlaps itself."""
+    low, high = sorted((first, second), key=lambda storage: storage.data_ptr())
+    return bool(high.data_ptr() < low.data_ptr() + max(low.nbytes(), 1))
 
 
 def _in_torch(tensor: Any) -> Any:
@@ -129,7 +149,3 @@ def _in_torch(tensor: Any) -> Any:
     if isinstance(tensor, torch.Tensor):
         return tensor
     return torch.from_dlpack(find_op("core::clone")(tensor) if tensor.is_read_only else tensor)
-
-
-def _own_copy(tensor: Any) -> Any:
-    return _in_torch(tensor).detach().clone(memory_format=torch.contiguous_format)
