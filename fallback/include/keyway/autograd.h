@@ -9,13 +9,19 @@
 
 namespace keyway {
 
-// A view that carries the layer, as does whatever is computed from it. One that already does is returned as it is.
+// Returns a view of `self` that carries the layer Autograd, as does whatever is computed from it, so that grad can
+// differentiate with respect to it. A tensor that already carries the layer is returned as it is. It is an error unless
+// `self` is dense and of a real floating dtype.
 KEYWAY_API Tensor requires_grad(const Tensor& self);
-// A view that does not.
+// Returns a view of `self` that does not carry the layer Autograd, so no gradient passes through it. It shares the
+// memory of `self` and keeps its other layers.
 KEYWAY_API Tensor detach(const Tensor& self);
 
-// The gradient of `y` for each of `inputs`, given `dy`, which may be left out if `y` has one element. It can be asked
-// again, and on several threads at once.
+// Returns the gradient of `y` for each of `inputs`, as new tensors. `dy` is the gradient at `y`, with its shape, and
+// may be left out if `y` has one element. It can be asked again, and on several threads at once.
+//
+// It is an error if `y` or an input does not require a gradient, if `dy` does, if `y` was not computed from an input,
+// or if a call between them cannot be differentiated. docs/derivatives.md has the rules.
 KEYWAY_API std::vector<Tensor> grad(const Tensor& y, ListRef<Tensor> inputs, const Tensor& dy = {});
 
 namespace detail {
@@ -24,31 +30,42 @@ namespace detail {
 KEYWAY_API std::vector<Tensor> grad_of_several(ListRef<Tensor> ys, ListRef<Tensor> dys, ListRef<Tensor> inputs);
 }  // namespace detail
 
-// What a derivative knows of the call that it differentiates. No tensor here carries a layer.
+// What a Derivative knows of the call that it differentiates. It is valid only while the Derivative runs. No tensor
+// here carries a layer.
 class KEYWAY_API Backward {
  public:
   struct State;
+  // Borrows `state`. Only grad makes a Backward.
   explicit Backward(const State& state) : state_(state) {}
 
-  // An error if an operator has written to it since the call.
+  // The call's argument number `index`. It is an error if there is none, or if an operator has written to it since the
+  // call.
   const IValue& arg(size_t index) const;
+  // The call's result number `index`. It is an error if there is none, or if an operator has written to it since the
+  // call.
   const IValue& result(size_t index = 0) const;
-  // Of a Tensor argument, whatever has happened to its values.
+  // The shape that the Tensor argument number `index` had in the call, whatever has happened to its values. It is an
+  // error if there is no such Tensor.
   ListRef<int64_t> sizes(size_t index) const;
-  // Of the call's result tensors, counted in order at any depth. Zeros for one that `y` did not use.
+  // The gradient at the call's result tensor number `index`, counted in order at any depth of lists and tuples. It is
+  // zeros for one that the differentiated `y` did not use. An index out of range is an error.
   Tensor grad(size_t index = 0) const;
-  // Whether an argument's gradient is needed.
+  // Whether the gradient of argument number `index` is needed. It is false for an index out of range.
   bool wants(size_t index) const;
 
  private:
   const State& state_;
 };
 
-// Returns a gradient for each argument: a tensor, or the argument's own lists and tuples of them, or None where it is
-// not wanted. Nones at the end may be left out. Each is then summed to its argument's shape and moved to its dtype and
-// device.
+// An operator's derivative, for def_derivative. It returns a gradient for each argument: a tensor, or the argument's
+// own lists and tuples of them, or None where it is not wanted. Nones at the end may be left out, but a wanted gradient
+// that is missing is an error. Each is then summed to its argument's shape and moved to its dtype and device. It may be
+// called on several threads at once.
 using Derivative = std::function<std::vector<IValue>(const Backward&)>;
 
+// Registers `derivative` for the operator overload named `op`, as its kernel for the layer Autograd. An operator with
+// none is differentiated through its composite kernel, if it has one. The function is kept by the registration and by
+// each recorded call. An empty function is an error.
 KEYWAY_API void def_derivative(Library& library, std::string_view op, Derivative derivative,
                                SourceLine where = SourceLine::here());
 

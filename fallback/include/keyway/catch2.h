@@ -44,16 +44,20 @@ struct Printer {
 
 }  // namespace detail
 
-// For CHECK_THAT(got, CloseTo(expected)), with tensors or any other values. See find_difference.
+// A matcher for `CHECK_THAT(got, CloseTo(expected))`, with tensors or any other values. It compares them as
+// find_difference does.
 class CloseTo final : public detail::Matcher<IValue> {
  public:
+  // Keeps `expected`, without copying a tensor's values. With no `tolerance`, each dtype has its default_tolerance.
   explicit CloseTo(IValue expected, std::optional<Tolerance> tolerance = {})
       : expected_(std::move(expected)), tolerance_(tolerance) {}
 
+  // Whether `got` is close to the expected value. It remembers any difference, so use a matcher on one thread only.
   bool match(const IValue& got) const override {
     difference_ = find_difference(got, expected_, tolerance_);
     return !difference_;
   }
+  // The text for Catch2's report: the expected value, and the difference that the last match found.
   std::string describe() const override {
     return concat("is close to ", expected_, difference_ ? "\nbut " + *difference_ : "");
   }
@@ -64,18 +68,21 @@ class CloseTo final : public detail::Matcher<IValue> {
   mutable std::optional<std::string> difference_;
 };
 
-// For CHECK_THROWS_MATCHES: an Error with that code, whose message has each of the parts.
+// A matcher for `CHECK_THROWS_MATCHES` that takes an Error with a given code, whose message has each of some texts.
 class ErrorWith final : public detail::Matcher<Error> {
  public:
+  // Expects the code `code`, and each of `parts` anywhere in the message. The parts are copied.
   explicit ErrorWith(ErrorCode code, ListRef<std::string_view> parts = {})
       : code_(code), parts_(parts.begin(), parts.end()) {}
 
+  // Whether `error` has the expected code, and each of the expected texts in its message.
   bool match(const Error& error) const override {
     const std::string_view message = error.what();
     return error.code() == code_ && std::ranges::all_of(parts_, [&](const std::string& part) {
              return message.find(part) != std::string::npos;
            });
   }
+  // The text for Catch2's report: the expected code and texts.
   std::string describe() const override {
     std::string text = concat("has the code ", name_of(code_));
     for (const std::string& part : parts_) text += concat(", and says \"", part, "\"");
@@ -87,24 +94,23 @@ class ErrorWith final : public detail::Matcher<Error> {
   std::vector<std::string> parts_;
 };
 
-// For GENERATE.
-
-// The dtypes with arithmetic, or those of one kind.
+// A generator for `GENERATE` of the dtypes with arithmetic, or of those of one DTypeKind.
 inline auto dtypes(std::optional<DTypeKind> kind = {}) {
   std::vector<DType> chosen = arithmetic_dtypes();
   std::erase_if(chosen, [&](DType dtype) { return kind && kind_of(dtype) != *kind; });
   return Catch::Generators::from_range(chosen);
 }
-// Give each to arranged().
+// A generator for `GENERATE` of every Arrangement. Give each to arranged().
 inline auto arrangements() {
   using enum Arrangement;
   return Catch::Generators::values({Contiguous, Transposed, Strided, Offset});
 }
-// See usable_devices.
+// A generator for `GENERATE` of the devices that usable_devices returns.
 inline auto devices() { return Catch::Generators::from_range(usable_devices()); }
 
-// Runs the conformance check, with an assertion for each operator and a warning for what it could not check. If a
-// kernel crashes, Catch2's report names the case.
+// Runs the conformance check on `device` as run_checks does, with an assertion for each operator and a warning for what
+// it could not check. `only` selects cases as CheckOptions::only does. If a kernel crashes, Catch2's report names the
+// case.
 inline void assert_checks(Device device, std::string_view only = {}) {
   std::optional<Catch::ScopedMessage> running;
   const auto announce = [&](const std::string& name, const std::string& command) {

@@ -11,18 +11,24 @@
 
 namespace keyway {
 
-// WarnOnce writes a line to standard error at each operator's first fallback.
+// What the CPU fallback does with a call. Allow runs it on the CPU. WarnOnce does too, and writes a line to standard
+// error at each operator's first fallback. Deny makes the call an error with the code NoKernel.
 enum class FallbackPolicy : uint8_t { Allow, WarnOnce, Deny };
 
-// For a dense backend. `policy` holds until set_fallback_policy gives another.
+// Registers a fallback for the dense backend `backend`, which runs an operator that has no kernel there by copying its
+// arguments to the CPU and its results back. fallback_counts counts those calls. `policy` holds until
+// set_fallback_policy gives another. It is an error if `backend` is the CPU, Meta or a layer.
 KEYWAY_API void register_cpu_fallback(Library& library, TensorTypeId backend,
                                       FallbackPolicy policy = FallbackPolicy::Allow,
                                       SourceLine where = SourceLine::here());
 
-// For all operators, or for "ns::name" with all its overloads, or for "ns::name.overload". The narrowest setting wins.
+// Sets the policy of the CPU fallback of `backend`, for every thread. An empty `op` means all operators, "ns::name" an
+// operator with all its overloads, and "ns::name.overload" one overload. The narrowest setting wins. A name that no
+// operator has is an error. It is safe beside calls on other threads.
 KEYWAY_API void set_fallback_policy(TensorTypeId backend, FallbackPolicy policy, std::string_view op = {});
 
-// Forgets the counts, the warnings given, and what set_fallback_policy was told.
+// Forgets, for `backend`, the fallback_counts, the warnings given, and what set_fallback_policy was told. It is safe
+// beside calls on other threads.
 KEYWAY_API void reset_fallback(TensorTypeId backend);
 
 }  // namespace keyway

@@ -1,4 +1,4 @@
-// An element function's loop over plain arrays, compiled for each instruction set with no compiler flag.
+// An element function's loop over contiguous arrays, compiled for each instruction set with no compiler flag.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +8,12 @@
 // A fused multiply-add rounds differently, so an element's bits would depend on its place in the array. The AVX2 loop
 // is compiled without that instruction. AVX-512 always has it, and only GCC can be told here not to use it.
 #if defined(__x86_64__) && !defined(__CUDACC__)
+// Attributes that compile a function, and all that it inlines, for AVX2 and F16C. They leave out the fused
+// multiply-add, which rounds differently. It is defined only on x86-64, and not under nvcc.
 #define KEYWAY_FOR_AVX2 [[gnu::target("avx2,f16c"), gnu::flatten]]
 #if !defined(__clang__)
+// Attributes that compile a function, and all that it inlines, for AVX-512 with no fused multiply-add. It is defined
+// only on x86-64, and not under nvcc. Clang has it only if the build defines `KEYWAY_NO_FUSED_MULTIPLY_ADD`.
 #define KEYWAY_FOR_AVX512 \
   [[gnu::target("avx512f,avx512vl,avx512bw,avx512dq"), gnu::optimize("fp-contract=off"), gnu::flatten]]
 #elif defined(KEYWAY_NO_FUSED_MULTIPLY_ADD)
@@ -17,10 +21,13 @@
 #endif
 #endif
 
-// For the next loop, whose output is exactly an input or is apart from them all.
 #if defined(__clang__) || defined(__CUDACC__)
+// Put before a loop whose output is exactly an input or is apart from them all. It tells GCC that the iterations are
+// independent, and is empty for Clang and nvcc.
 #define KEYWAY_INDEPENDENT
 #else
+// Put before a loop whose output is exactly an input or is apart from them all. It tells GCC that the iterations are
+// independent, and is empty for Clang and nvcc.
 #define KEYWAY_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 

@@ -8,21 +8,24 @@ namespace keyway {
 
 // The dtypes to which two operands are converted before the element function sees them.
 struct OperandTypes {
+  // The dtype for the first operand, which for pow is the base.
   DType first;
+  // The dtype for the second operand, which for pow is the exponent.
   DType second;
 };
 
-// Each pair is one dtype twice, never a 16-bit float; or else uint64 with int64. The power has the first one's dtype,
-// and is then converted to `result`.
+// Returns the dtypes in which to compute a power whose result has the dtype `result`. The pair is one dtype twice,
+// never a 16-bit float, or else uint64 with int64. The power has the first one's dtype, and is then converted to
+// `result`.
 KEYWAY_API OperandTypes pow_types(DType result, Operand base, Operand exponent);
 
-// Each pair is one dtype twice; or else uint64 with int64, or one of those with complex128. Neither conversion loses
-// anything. It wants first <= second, and equal is symmetric, so swap the operands if need be.
+// Returns the dtypes in which to compare elements of `first` and `second`. Neither conversion loses anything. The pair
+// is one dtype twice, or else uint64 with int64, or one of those with complex128. It needs `first <= second`; equal is
+// symmetric, so swap the operands if need be.
 KEYWAY_API OperandTypes equal_types(DType first, DType second);
 
-// These call `visitor(std::type_identity<First>{}, std::type_identity<Second>{})`, and instantiate it only for the
-// pairs above.
-
+// Returns `visitor(std::type_identity<First>{}, std::type_identity<Second>{})`, with the element types of `types`,
+// which must come from pow_types. The visitor is instantiated only for the pairs that pow_types can give.
 template <class Visitor>
 constexpr decltype(auto) visit_pow_types(OperandTypes types, Visitor&& visitor) {
   if (types.first != types.second) return visitor(std::type_identity<uint64_t>{}, std::type_identity<int64_t>{});
@@ -31,6 +34,8 @@ constexpr decltype(auto) visit_pow_types(OperandTypes types, Visitor&& visitor) 
   });
 }
 
+// Returns `visitor(std::type_identity<First>{}, std::type_identity<Second>{})`, with the element types of `types`,
+// which must come from equal_types. The visitor is instantiated only for the pairs that equal_types can give.
 template <class Visitor>
 constexpr decltype(auto) visit_equal_types(OperandTypes types, Visitor&& visitor) {
   using std::type_identity;
@@ -97,17 +102,19 @@ void impl_core_kernels(Library& library, TensorTypeId backend, KernelOptions opt
   impl_structured<meta::square, Loops::square>(library, "core::square", backend, options, where);
   library.impl<detail::equal_kernel<Loops>>("core::equal", backend, options, where);
 }
+// As impl_core_kernels with the default KernelOptions.
 template <class Loops>
 void impl_core_kernels(Library& library, TensorTypeId backend, SourceLine where = SourceLine::here()) {
   impl_core_kernels<Loops>(library, backend, KernelOptions(), where);
 }
 
-// Writes `from` into `to`, converted as cast() does. `to` is on the current device, and has elements, none of which
-// overlap each other or `from`. `from` broadcasts to it, and is on that device or is a 0-d CPU tensor of any dtype.
-// If their dtypes differ, both are convertible.
+// A backend's loop for impl_copy. It writes `from` into `to`, converted as cast() does. `to` is on the current device,
+// and has elements, none of which overlap each other or `from`. `from` broadcasts to it, and is on that device or is a
+// 0-d CPU tensor of any dtype. If their dtypes differ, both are convertible.
 using CopyLoop = void (*)(const Tensor& to, const Tensor& from);
 
-// Registers copy_ from that loop. `to`, `fill_`, `clone` and `contiguous` then run on the device too.
+// Registers the kernel of `copy_` for `backend`, built on `loop`. The operators `to`, `fill_`, `clone` and `contiguous`
+// then run on the device too. A null `loop` is an error.
 KEYWAY_API void impl_copy(Library& library, TensorTypeId backend, CopyLoop loop, KernelOptions options = {},
                           SourceLine where = SourceLine::here());
 

@@ -10,7 +10,7 @@
 
 namespace keyway {
 
-// The type in which elements of type T are computed.
+// The type in which elements of type T are computed: float for the 16-bit floats, and otherwise T.
 template <class T>
 using Compute = std::conditional_t<ShortFloat<T>, float, T>;
 
@@ -80,8 +80,9 @@ KEYWAY_HOST_DEVICE inline bool is_exactly(T integer, double real) {
 
 namespace elements {
 
-// Integers wrap, and bools saturate.
+// The element function of add. Integers wrap, and bools saturate.
 struct Add {
+  // Returns `a + b`.
   template <class T>
   KEYWAY_HOST_DEVICE T operator()(T a, T b) const {
     if constexpr (ComplexNumber<T>) {
@@ -94,7 +95,9 @@ struct Add {
   }
 };
 
+// The element function of mul. Integers wrap, and the product of bools is their logical and.
 struct Mul {
+  // Returns `a * b`.
   template <class T>
   KEYWAY_HOST_DEVICE T operator()(T a, T b) const {
     if constexpr (ComplexNumber<T>) {
@@ -109,7 +112,9 @@ struct Mul {
   }
 };
 
+// The element function of square. Integers wrap.
 struct Square {
+  // Returns `x * x`. The real part of the square of `a + bi` is computed as `(a - b)(a + b)`.
   template <class T>
   KEYWAY_HOST_DEVICE T operator()(T x) const {
     if constexpr (ComplexNumber<T>) {
@@ -123,7 +128,10 @@ struct Square {
   }
 };
 
+// The element function of pow, for the pairs of types that pow_types gives. docs/operators.md has the rules.
 struct Pow {
+  // Returns `base` to the power `exponent`. Integers wrap. A negative integer exponent gives 1 for a base of 1, 1 or -1
+  // for a base of -1, and otherwise 0.
   template <class Base, class Exponent>
   KEYWAY_HOST_DEVICE Base operator()(Base base, Exponent exponent) const {
     if constexpr (ComplexNumber<Base>) {
@@ -143,7 +151,9 @@ struct Pow {
   }
 };
 
+// The element function of equal, for the pairs of types that equal_types gives.
 struct Equal {
+  // Whether `a` and `b` are exactly the same number. NaN differs from itself, and -0 equals +0.
   template <class T>
   KEYWAY_HOST_DEVICE bool operator()(T a, T b) const {
     if constexpr (ComplexNumber<T>) {

@@ -122,19 +122,22 @@ struct MapOnCpu {
 
 }  // namespace detail
 
-// Defines every form, with its Meta kernel and no other.
+// Defines every form of the elementwise operator that F describes, each with its Meta kernel and no other.
+// <keyway/elementwise.h> says what F must have. Add kernels with impl_elementwise.
 template <class F>
 void declare_elementwise(Library& library, SourceLine where = SourceLine::here()) {
   def_structured<detail::Elementwise<F>::meta>(library, F::kSchema, detail::Elementwise<F>::forms(), where);
 }
 
-// Registers every form's CPU kernel. For CUDA, see <keyway/cuda_elementwise.cuh>.
+// Registers the CPU kernel of every form of the elementwise operator that F describes, each with `options`. It does not
+// define the operator: declare_elementwise does. For CUDA, see <keyway/cuda_elementwise.cuh>.
 template <class F>
 void impl_elementwise(Library& library, KernelOptions options = {}, SourceLine where = SourceLine::here()) {
   detail::Elementwise<F>::template add<detail::MapOnCpu>(library, kCPU, options, where);
 }
 
-// Both of those.
+// Defines every form of the elementwise operator that F describes, with its Meta and CPU kernels: declare_elementwise
+// and impl_elementwise in one step. <keyway/elementwise.h> says what F must have.
 template <class F>
 void def_elementwise(Library& library, SourceLine where = SourceLine::here()) {
   library.together([&] {

@@ -9,15 +9,22 @@
 
 namespace keyway {
 
+// How much of one operator's work on one backend went through the host. See fallback_counts.
 struct FallbackCount {
+  // The operator's full name.
   std::string op;
-  int64_t calls = 0;  // that succeeded
+  // The number of calls that went through the host and succeeded.
+  int64_t calls = 0;
+  // The bytes that those calls copied from the device to the CPU.
   int64_t bytes_to_cpu = 0;
+  // The bytes that those calls copied from the CPU to the device.
   int64_t bytes_from_cpu = 0;
 };
 
-// Of the CPU fallback, and of the generic copy_, to and fill_ where they need more than one plain copy. The operator
-// that moved the most bytes comes first: its kernel is the one to write next.
+// Returns a copy of the counts for `backend`, from all threads, since the process began or reset_fallback was called.
+// They cover the CPU fallback, and the composite kernels of `copy_`, `to` and `fill_` where those need more than one
+// direct copy. The operator that moved the most bytes comes first: its kernel is the one to write next. It is safe on
+// any thread.
 KEYWAY_API std::vector<FallbackCount> fallback_counts(TensorTypeId backend);
 
 namespace detail {

@@ -1,4 +1,4 @@
-// Loops over CPU tensors. A kernel sees only plain arrays: broadcast, strided and differently typed operands are
+// Loops over CPU tensors. A kernel sees only contiguous arrays: broadcast, strided and differently typed operands are
 // gathered into small blocks for it, and large work is spread by parallel_for.
 #pragma once
 
@@ -13,26 +13,34 @@
 
 namespace keyway {
 
-// Converts `count` elements as cast() does. Strides are in bytes.
+// A function that converts `count` elements in CPU memory from `from` into `to`, as cast() does. Strides are in bytes,
+// and a `from_stride` of 0 repeats one value.
 using Converter = void (*)(void* to, int64_t to_stride, const void* from, int64_t from_stride, int64_t count);
-// An error if the dtypes differ and either is not convertible.
+// Returns the Converter from the dtype `from` to the dtype `to`, which is never null. It is an error if the dtypes
+// differ and either is not convertible.
 KEYWAY_API Converter find_converter(DType to, DType from);
 
+// A function over contiguous arrays, which map_blocks or all_blocks calls on one block of their operands at a time.
 struct BlockKernel {
-  // `arrays` has one array of `count` elements for each operand. The output's may be an input's too.
-  // Returning false ends the loop early.
+  // Processes one block, perhaps on several threads at once. `arrays` has one array of `count` elements for each
+  // operand, valid only during the call. The output's may be an input's too. Returning false ends the loop early.
   bool (*run)(const void* context, void* const* arrays, int64_t count);
+  // What `run` gets as its first argument. The caller keeps it alive during the loop.
   const void* context = nullptr;
-  // Of the arrays.
+  // The dtype of each array that `run` gets, in the operands' order. An operand of another dtype is converted.
   DType dtypes[kMaxOperands] = {};
   // The fewest elements that are worth handing to another thread: some tens of microseconds of work.
   int64_t grain = 65536;
+  // Finds the Converter for each operand that the loop must gather or convert.
   Converter (*converters)(DType to, DType from) = find_converter;
 };
 
-// The first operand is the output. What the kernel writes is rounded to `result`, then converted to the output's dtype.
+// Runs `kernel` over CPU operands, and returns when it has finished. The first operand is the output, and must be a
+// tensor; the others must broadcast to it, as for a LoopPlan, or it is an error. What the kernel writes is rounded to
+// `result`, then converted to the output's dtype.
 KEYWAY_API void map_blocks(const BlockKernel& kernel, DType result, ListRef<Operand> operands);
-// All operands are inputs. Whether the kernel returned true for every block.
+// Runs `kernel` over CPU operands that are all inputs, and returns whether it returned true for every block. The first
+// operand gives the shape; the others must broadcast to it, as for a LoopPlan, or it is an error.
 KEYWAY_API bool all_blocks(const BlockKernel& kernel, ListRef<Operand> operands);
 
 namespace detail {
@@ -73,7 +81,20 @@ bool map_short_floats(const TensorSpec& spec, const Tensor& out, const F& functi
 
 }  // namespace detail
 
-// The loop of an elementwise structured operator: `out = function(inputs...)`, with the inputs converted to In.
+// Sets each element of the CPU tensor `out` to `function(inputs...)`. It is the loop of an elementwise structured
+// operator, and `spec` and `out` are those that the loop was given:
+//
+//   void scale_loop(const TensorSpec& spec, const Tensor& self, const Scalar& k, const Tensor& out) {
+//     map_elements<float, float>(spec, out, [](float x, float factor) { return x * factor; }, self, k);
+//   }
+//
+// There are up to 7 inputs, each a CPU Tensor or a Scalar, with any strides. `In` names one type for each, to which its
+// elements are converted as cast() does, whatever its dtype. What `function` returns is rounded to `spec.dtype()`, and
+// then converted to the dtype of `out`.
+//
+// `function` is called as const, in no fixed order, and for large tensors on several threads at once. An input that
+// does not broadcast to `out`, or is on another device, is an error. `out` is not resized. It may be exactly one of the
+// inputs, but must not otherwise overlap them or itself: a structured operator sees to that, and this does not check.
 template <Element... In, class F, class... Inputs>
 void map_elements(const TensorSpec& spec, const Tensor& out, F function, const Inputs&... inputs) {
   static_assert(sizeof...(In) == sizeof...(Inputs) && sizeof...(In) < kMaxOperands,

@@ -8,20 +8,33 @@
 
 namespace keyway {
 
+// A borrowed function that does the work for the indices from `begin` up to, but not including, `end`.
 using RangeFunction = FunctionRef<void(int64_t begin, int64_t end)>;
 
-// Calls `body` on ranges that together make up [begin, end), perhaps on several threads at once, and returns when all
-// have ended. A range of `grain` or fewer is never split. If a call throws, so does this. While a thread waits here it
-// must run no work but this.
+// A function that gives parallel_for its threads: see set_executor. It calls `body` on ranges that together make up
+// [begin, end), each index once, perhaps on several threads at once, and returns when all have ended. A range of
+// `grain` or fewer is never split. If a call of `body` throws, so must the executor. While a thread waits in it, that
+// thread must run no other work.
 using Executor = void (*)(int64_t begin, int64_t end, int64_t grain, RangeFunction body);
 
-// Returns the one before. With null, which is how a process starts, parallel_for is serial.
+// Makes `executor` run every later parallel_for in the process, and so the CPU loops, and returns the one before. Use
+// it to run Keyway's work on a thread pool of your own. With null, which is how a process starts, parallel_for is
+// serial. The CPU plugin installs its own executor only if there is none, so yours stays whether it is set before or
+// after that plugin is loaded.
+//
+// It is safe on any thread, but does not wait: calls that have begun go on using the old executor, so keep its code and
+// threads alive until they end. An executor may be called on several threads at once, and from inside a `body`. It gets
+// only ranges longer than `grain`, which is at least 1. parallel_for itself passes the caller's state to the workers. A
+// plugin should use replace_executor, so as not to displace the application's choice.
 KEYWAY_API Executor set_executor(Executor executor) noexcept;
-// For a guest, such as a plugin: sets `executor` only if the present one is `expected`, and returns whether it did.
+// As set_executor, but for a guest such as a plugin: it sets `executor` only if the present one is `expected`, in one
+// atomic step, and returns whether it did.
 KEYWAY_API bool replace_executor(Executor expected, Executor executor) noexcept;
 
-// As an Executor does. On whichever thread, `body` has the caller's ThreadState, floating-point mode and current
-// devices.
+// Calls `body` on ranges that together make up [begin, end), perhaps on several threads at once, and returns when all
+// have ended. A range of `grain` or fewer is never split, and an empty one makes no call. With no executor (see
+// set_executor) there is one call, on this thread. If a call throws, so does this. On whichever thread, `body` has the
+// caller's ThreadState, floating-point mode, and current devices and streams.
 KEYWAY_API void parallel_for(int64_t begin, int64_t end, int64_t grain, RangeFunction body);
 
 namespace detail {

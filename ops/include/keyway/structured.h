@@ -25,21 +25,31 @@
 
 namespace keyway {
 
-// The names of an operator's forms. An empty one does not exist.
+// The full names of the functional, out and in-place forms of an operator. A form with an empty name does not exist.
+// Give the same Forms to def_structured and to each impl_structured.
 struct KEYWAY_API Forms {
-  // "ns::f" goes with "ns::f.out" and "ns::f_"; "ns::f.x" with "ns::f.x_out" and "ns::f_.x".
+  // Derives the other names from the functional form's: "ns::f" goes with "ns::f.out" and "ns::f_", and "ns::f.x" with
+  // "ns::f.x_out" and "ns::f_.x".
   Forms(std::string_view functional);
   Forms(const char* functional) : Forms(std::string_view(functional)) {}
+  // Copies the three names as they are.
   Forms(std::string_view functional, std::string_view out, std::string_view in_place)
       : functional(functional), out(out), in_place(in_place) {}
 
-  // For a form that makes no sense. Give the same Forms to def_structured and to each impl_structured.
+  // Returns a copy with no out form, for an operator where that makes no sense. Give the same Forms to def_structured
+  // and to each impl_structured.
   [[nodiscard]] Forms without_out() const { return {functional, "", in_place}; }
+  // Returns a copy with no in-place form, for an operator where that makes no sense. Give the same Forms to
+  // def_structured and to each impl_structured.
   [[nodiscard]] Forms without_in_place() const { return {functional, out, ""}; }
 
+  // The name of the form that returns new tensors.
   std::string functional;
+  // The name of the form that writes into tensors that the caller gives, or empty if there is none.
   std::string out;
-  std::string in_place;  // exists only if the first argument is a Tensor and there is one result
+  // The name of the form that writes into its first argument, or empty if there is none. That form exists only if the
+  // first argument is a Tensor and there is one result.
+  std::string in_place;
 };
 
 namespace detail {
@@ -158,7 +168,9 @@ SeveralStructured<Meta, Loop, std::tuple<Spec...>, std::tuple<typename TensorFor
 
 }  // namespace detail
 
-// Registers every form's kernel for one backend.
+// Registers a kernel on `backend` for each of `forms`, with `options`. Each kernel calls the meta function `Meta`,
+// allocates or checks the output, and has `Loop` fill it. <keyway/structured.h> has the contracts of both functions. It
+// does not define the operator: def_structured does.
 template <auto Meta, auto Loop>
 void impl_structured(Library& library, const Forms& forms, TensorTypeId backend, KernelOptions options = {},
                      SourceLine where = SourceLine::here()) {
@@ -172,14 +184,16 @@ void impl_structured(Library& library, const Forms& forms, TensorTypeId backend,
   });
 }
 
-// Defines every form, from the schema of the functional one, with its Meta kernel.
+// Defines every form of an operator from `schema`, which is that of the functional form, each with a Meta kernel made
+// from the meta function `Meta`. The forms are named as Forms derives them. Add each backend's kernels with
+// impl_structured.
 template <auto Meta>
 void def_structured(Library& library, std::string_view schema, SourceLine where = SourceLine::here()) {
   library.together([&] {
     impl_structured<Meta, nullptr>(library, detail::define_forms(library, schema, nullptr, where), kMeta, {}, where);
   });
 }
-// The same, for forms with other names, or with some left out.
+// As def_structured with only a schema, but `names` gives the forms other names, or leaves some out.
 template <auto Meta>
 void def_structured(Library& library, std::string_view schema, const Forms& names,
                     SourceLine where = SourceLine::here()) {

@@ -18,7 +18,9 @@ struct MapOnCuda {
 
 namespace keyway::cuda {
 
-// Registers every form's CUDA kernel, whether or not the CUDA plugin has been loaded yet.
+// Registers the CUDA kernel of every form of the elementwise operator that F describes, each with `options`, whether or
+// not the CUDA plugin has been loaded yet. It does not define the operator: see <keyway/elementwise.h>. The element
+// function must be KEYWAY_HOST_DEVICE.
 template <class F>
 void impl_elementwise(Library& library, KernelOptions options = {}, SourceLine where = SourceLine::here()) {
   library.together([&] {

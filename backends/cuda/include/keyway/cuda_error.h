@@ -6,7 +6,9 @@
 
 namespace keyway::cuda {
 
-// `action` completes "CUDA failed to ...".
+// Throws an Error unless `status` is cudaSuccess, and then also clears CUDA's last error. The code is OutOfMemory for a
+// failed allocation, and otherwise Backend. `action` completes the message "CUDA failed to ...", except where there is
+// no usable driver or GPU, which has a message of its own.
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or the next launch would report it again

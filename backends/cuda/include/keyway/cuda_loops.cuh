@@ -59,7 +59,14 @@ bool try_map_packed(const LoopPlan& plan, const F& function) {
 
 namespace keyway::cuda {
 
-// As keyway::map_elements, on the current stream. `function` is an object whose operator() is KEYWAY_HOST_DEVICE.
+// As keyway::map_elements, but on a GPU: it sets each element of the CUDA tensor `out` to `function(inputs...)`. It
+// queues the work on the current stream and does not wait for it. `function` is an object whose operator() is const and
+// KEYWAY_HOST_DEVICE. It is copied to the GPU, and may be called more than once for an element.
+//
+// There are 1 to 7 inputs, each a tensor on the device of `out`, a 0-d CPU tensor or a Scalar, and `In` names the type
+// to which each is converted. The result is rounded to `spec.dtype()`, and then converted to the dtype of `out`. It is
+// an error if `out` is not on CUDA, if an input is on another device or does not broadcast to `out`, or if the launch
+// fails.
 template <Element... In, class F, class... Inputs>
 void map_elements(const TensorSpec& spec, const Tensor& out, const F& function, const Inputs&... inputs) {
   static_assert(sizeof...(In) == sizeof...(Inputs) && sizeof...(In) < kMaxOperands && sizeof...(In) > 0,

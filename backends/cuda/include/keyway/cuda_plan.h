@@ -11,10 +11,14 @@
 #include <limits>
 
 #ifdef __CUDA_ARCH__
+// Put before a loop, it has nvcc unroll that loop in device code. It is empty in host code.
 #define KEYWAY_UNROLL _Pragma("unroll")
+// Put before a loop, it keeps nvcc from unrolling that loop in device code. It is empty in host code.
 #define KEYWAY_NO_UNROLL _Pragma("unroll 1")
 #else
+// Put before a loop, it has nvcc unroll that loop in device code. It is empty in host code.
 #define KEYWAY_UNROLL
+// Put before a loop, it keeps nvcc from unrolling that loop in device code. It is empty in host code.
 #define KEYWAY_NO_UNROLL
 #endif
 
