@@ -7,11 +7,13 @@
 
 namespace keyway {
 
+// A source of memory for CPU tensors. Derive from it, and install it with set_cpu_allocator or a CpuAllocatorGuard.
+// Keyway never owns or deletes an allocator.
 class KEYWAY_API CpuAllocator {
  public:
-  // Returns `bytes` of host memory, which is never 0. It must be aligned to 16 bytes, and loops are fastest with 64.
-  // Null data means out of memory. `release` may be null, if the memory stays valid for as long as any tensor uses it.
-  // Tensors that this function makes itself get Keyway's own memory.
+  // Returns `bytes` of host memory, which Keyway takes over. `bytes` is never 0. Memory that is not aligned to 16 bytes
+  // is an error, and loops are fastest with 64. Null data means out of memory. `release` may be null, if the memory
+  // stays valid for as long as any tensor uses it. Tensors that this function makes itself get Keyway's own memory.
   virtual Memory allocate(size_t bytes) = 0;
 
  protected:
@@ -29,6 +31,7 @@ KEYWAY_API CpuAllocator* set_cpu_allocator(CpuAllocator* allocator) noexcept;
 // Guards nest.
 class KEYWAY_API CpuAllocatorGuard {
  public:
+  // Installs `allocator` for the calling thread. The guard borrows it, so it must outlive the guard.
   [[nodiscard]] explicit CpuAllocatorGuard(CpuAllocator* allocator) noexcept;
   CpuAllocatorGuard(const CpuAllocatorGuard&) = delete;
   CpuAllocatorGuard& operator=(const CpuAllocatorGuard&) = delete;

@@ -130,22 +130,27 @@ Tensor import_tensor(Managed* managed) {
 
 }  // namespace detail
 
-// The result keeps the memory alive, and the storage from growing, until its deleter is called.
-// A read-only tensor is refused.
+// Exports a dense CPU or CUDA tensor with no copy. The caller owns the result, and must see that its deleter is called
+// once. Until then it keeps the memory alive, and the storage from growing. Any other tensor is an error, as is one
+// that is read-only or has layers.
 inline DLManagedTensor* to_dlpack(const Tensor& tensor) { return detail::export_tensor<DLManagedTensor>(tensor); }
-// Takes over `managed`, unless it throws. Negative strides are refused.
+// Returns a tensor over the memory of `managed`, with no copy. It takes over `managed`, unless it throws. Memory that
+// Keyway exported shares its Storage again. A null pointer, negative strides, a type that is no dtype, and a device
+// that is neither the CPU nor CUDA are errors.
 inline Tensor from_dlpack(DLManagedTensor* managed) { return detail::import_tensor(managed); }
 
 #ifdef DLPACK_MAJOR_VERSION  // 1.0 and later
 
-// These also carry whether the tensor is read-only.
-
+// As to_dlpack, but the result also says whether the tensor is read-only, so a read-only tensor is accepted. It exists
+// only with the header of DLPack 1.0 or later.
 inline DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
   auto* managed = detail::export_tensor<DLManagedTensorVersioned>(tensor);
   managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
   return managed;
 }
 
+// As from_dlpack of a DLManagedTensor, but the result is read-only if `managed` says so. Another major version of
+// DLPack is an error. It exists only with the header of DLPack 1.0 or later.
 inline Tensor from_dlpack(DLManagedTensorVersioned* managed) {
   if (managed != nullptr && managed->version.major != DLPACK_MAJOR_VERSION) {
     fail(ErrorCode::InvalidArgument, "from_dlpack: the tensor is of DLPack ", managed->version.major, ", not ",

@@ -12,6 +12,7 @@
 
 namespace keyway {
 
+// The type of a tensor's elements. Those from `Float8E4M3FN` on are the storage dtypes, which have no arithmetic.
 enum class DType : uint8_t {
   Bool,
   UInt8,
@@ -28,7 +29,7 @@ enum class DType : uint8_t {
   Float64,
   Complex64,
   Complex128,
-  // The storage dtypes. They have no arithmetic.
+  // The first of the storage dtypes, whose formats <keyway/float8.h> describes.
   Float8E4M3FN,
   Float8E5M2,
   Float8E4M3FNUZ,
@@ -37,23 +38,27 @@ enum class DType : uint8_t {
   Float4E2M1FNx2,
 };
 
-// How many dtypes have arithmetic, and how many there are with the storage dtypes, which follow those.
+// How many dtypes have arithmetic. They are numbered from 0, and the storage dtypes follow them.
 inline constexpr size_t kDTypeCount = 15;
+// How many dtypes there are, the storage dtypes included.
 inline constexpr size_t kAllDTypeCount = 21;
 
+// Whether `dtype` is one of the 8-bit or 4-bit floats, which tensors can hold but which have no arithmetic.
 constexpr bool is_storage_dtype(DType dtype) { return dtype > DType::Complex128; }
-// Whether it converts to and from the other dtypes. All but float8_e8m0fnu and float4_e2m1fn_x2 do.
+// Whether `dtype` converts to and from the other dtypes. All but float8_e8m0fnu and float4_e2m1fn_x2 do.
 constexpr bool is_convertible(DType dtype) { return dtype < DType::Float8E8M0FNU; }
 
-// In the order of promotion.
+// The four families of dtypes, in the order of promotion.
 enum class DTypeKind : uint8_t { Bool, Integer, Floating, Complex };
 
+// Returns the DTypeKind of `dtype`. The storage dtypes are Floating.
 constexpr DTypeKind kind_of(DType dtype) {
   if (dtype == DType::Complex64 || dtype == DType::Complex128) return DTypeKind::Complex;
   if (dtype >= DType::Float16) return DTypeKind::Floating;
   return dtype == DType::Bool ? DTypeKind::Bool : DTypeKind::Integer;
 }
 
+// Whether `dtype` is an unsigned integer type or bool.
 constexpr bool is_unsigned(DType dtype) { return dtype <= DType::UInt64; }
 
 namespace detail {
@@ -63,8 +68,8 @@ namespace detail {
 [[noreturn, gnu::cold]] KEYWAY_API void fail_not_among(DType dtype, std::initializer_list<DType> allowed);
 }  // namespace detail
 
-// Calls `visitor(std::type_identity<T>{})` with the dtype's element type: `[]<class T>(std::type_identity<T>) {...}`.
-// A storage dtype is an error.
+// Calls `visitor(std::type_identity<T>{})`, where T is the dtype's element type, and returns its result. Write the
+// visitor as `[]<class T>(std::type_identity<T>) {...}`, with one return type for every T. A storage dtype is an error.
 template <class Visitor>
 constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
   using std::type_identity;
@@ -124,13 +129,16 @@ constexpr DType find_dtype() {
 
 }  // namespace detail
 
-// The types that visit_dtype gives, those of <keyway/float8.h>, and std::complex.
+// A C++ type, const or not, that is the element type of a dtype: one that visit_dtype gives, one of <keyway/float8.h>,
+// or `std::complex` of float or double.
 template <class T>
 concept Element = static_cast<size_t>(detail::find_dtype<std::remove_const_t<T>>()) < kAllDTypeCount;
 
+// The dtype whose elements are of type T: `kDTypeOf<float>` is `DType::Float32`.
 template <Element T>
 inline constexpr DType kDTypeOf = detail::find_dtype<std::remove_const_t<T>>();
 
+// Returns the size of one element of `dtype`, in bytes. An element of float4_e2m1fn_x2 is one byte with two numbers.
 constexpr int64_t element_size(DType dtype) { return detail::kBytesOfDType[static_cast<size_t>(dtype)]; }
 
 namespace detail {
@@ -154,8 +162,9 @@ constexpr decltype(auto) visit_dtypes(DType dtype, Visitor&& visitor) {
   return detail::visit_match<T...>(dtype, visitor);
 }
 
-// "float32", and back.
+// Returns the dtype's name, such as "float32". The text lasts for the process.
 KEYWAY_API std::string_view to_string(DType dtype);
+// Returns the dtype whose name is exactly `name`, such as "float32", or nothing if there is none.
 KEYWAY_API std::optional<DType> parse_dtype(std::string_view name);
 
 }  // namespace keyway

@@ -13,39 +13,64 @@
 
 namespace keyway {
 
+// What sort of failure an Error reports, for programs to act on.
 enum class ErrorCode : uint8_t {
+  // A value is not allowed, and no other code says why more exactly.
   InvalidArgument,
+  // A value has the wrong type, or a tensor has the wrong dtype.
   TypeMismatch,
+  // The sizes of tensors do not fit each other or the operator.
   ShapeMismatch,
+  // Things that must be on one device are not, or a device is of the wrong type.
   DeviceMismatch,
+  // The text of a schema is not valid.
   BadSchema,
-  NotFound,   // an operator, id or device of that name
-  Ambiguous,  // several overloads fit equally well
+  // There is no operator, id or device of that name.
+  NotFound,
+  // Several overloads fit the arguments equally well.
+  Ambiguous,
+  // The operator exists, but has no kernel that takes these arguments.
   NoKernel,
-  BadKernel,  // a boxed kernel's results break its schema
+  // A boxed kernel's results break its schema.
+  BadKernel,
+  // A registration is malformed, or conflicts with another.
   Registration,
+  // The library that provided an operator, a kernel or a device has been removed.
   Unloaded,
+  // A plugin's file cannot be found, or this build of Keyway loads no files.
   PluginMissing,
+  // A plugin's file is not a shared library that can be loaded.
   PluginNotLibrary,
+  // A library is not a plugin: its entry point is missing or incomplete.
   PluginNoEntryPoint,
+  // A plugin needs a newer Keyway than this one.
   PluginTooNew,
+  // A plugin's file has changed since this process first loaded it.
   PluginChanged,
+  // A fixed limit was exceeded, such as kMaxRank or kMaxTypeIds.
   Limit,
+  // Memory could not be allocated, on the host or on a device.
   OutOfMemory,
-  Backend,  // a device or its driver failed
+  // A device or its driver failed.
+  Backend,
+  // A file could not be read or written, or its contents are malformed.
   Io,
 };
 
+// The most bytes in an Error's message. A longer message loses its middle.
 inline constexpr size_t kMaxMessageBytes = 2000;
 
+// The exception that Keyway throws. Where a comment says that something is an error, this is thrown. `what()` is a
+// message for people, and `code()` is for programs.
 class KEYWAY_API Error : public std::runtime_error {
  public:
-  // A message over kMaxMessageBytes loses its middle.
+  // Makes an error with a copy of `message`. A message over kMaxMessageBytes loses its middle.
   Error(ErrorCode code, std::string_view message);
   Error(const Error&) = default;
   Error& operator=(const Error&) = default;
   ~Error() override;
 
+  // What sort of failure this is.
   ErrorCode code() const noexcept { return code_; }
 
  private:
@@ -61,8 +86,8 @@ class KEYWAY_API UnnamedError : public Error {
   UnnamedError& operator=(const UnnamedError&) = default;
   ~UnnamedError() override;
 
-  // `op` is "ns::name" or "ns::name.overload". Only the first use counts, and a message that already begins with
-  // "name" or "ns::name" stays as it is.
+  // Puts `op`, which is "ns::name" or "ns::name.overload", in front of the message. Only the first use counts, and a
+  // message that already begins with "name" or "ns::name" stays as it is.
   void name(std::string_view op);
 
  private:
@@ -114,7 +139,8 @@ template <class... Parts>
 
 }  // namespace detail
 
-// Joins strings, numbers, and anything that has a to_string.
+// Returns `parts` joined as text, with nothing between them. Each is a string, a character, a number, or anything that
+// has a to_string.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   return detail::join_parts({detail::MessagePart(parts)...});

@@ -1,4 +1,5 @@
-// The element types of a byte that hold floats, and how four of them convert to and from float.
+// The element types of a byte that hold floats, and how four of them convert to and from float. They are named for
+// their bits of exponent and mantissa. "FN" has no infinity, and "FNUZ" has no -0 either.
 #pragma once
 
 #include <keyway/macros.h>
@@ -9,30 +10,43 @@
 
 namespace keyway {
 
-// The 8-bit floats, named for their bits of exponent and mantissa. Storage only: cast<float> one to compute.
-// "FN" has no infinity. "FNUZ" has no -0 either, and its only NaN has the bits that -0 would.
+// An 8-bit float with 4 bits of exponent, 3 of mantissa, and no infinity. It has no arithmetic: `cast<float>` it to
+// compute.
 struct Float8E4M3FN {
+  // The encoded number.
   uint8_t bits;
 };
+// An 8-bit float with 5 bits of exponent and 2 of mantissa, which has infinities. It has no arithmetic: `cast<float>`
+// it to compute.
 struct Float8E5M2 {
+  // The encoded number.
   uint8_t bits;
 };
+// An 8-bit float with 4 bits of exponent, 3 of mantissa, no infinity and no -0. Its only NaN has the bits that -0
+// would. It has no arithmetic: `cast<float>` it to compute.
 struct Float8E4M3FNUZ {
+  // The encoded number.
   uint8_t bits;
 };
+// An 8-bit float with 5 bits of exponent, 2 of mantissa, no infinity and no -0. Its only NaN has the bits that -0
+// would. It has no arithmetic: `cast<float>` it to compute.
 struct Float8E5M2FNUZ {
+  // The encoded number.
   uint8_t bits;
 };
 
-// A power of two, and a pair of 4-bit floats. Keyway moves these but never reads them as numbers.
+// A power of two, as 8 bits of exponent. Keyway moves it but never reads it as a number.
 struct Float8E8M0FNU {
+  // The encoded exponent.
   uint8_t bits;
 };
+// A pair of 4-bit floats in one byte. Keyway moves it but never reads it as numbers.
 struct Float4E2M1FNx2 {
+  // The two encoded numbers.
   uint8_t bits;
 };
 
-// The four that cast() converts.
+// One of the four 8-bit floats that cast() converts.
 template <class T>
 concept Float8Number = std::same_as<T, Float8E4M3FN> || std::same_as<T, Float8E5M2> ||
                        std::same_as<T, Float8E4M3FNUZ> || std::same_as<T, Float8E5M2FNUZ>;

@@ -6,13 +6,16 @@
 
 namespace keyway {
 
+// A callback that borrows its callable, and so never allocates. `Signature` is a function type, such as `void(int)`.
+// Use it for parameters only: it must not outlive the callable.
 template <class Signature>
 class FunctionRef;
 
-// For parameters only: it must not outlive the callable.
+// A callback that takes `A...` and returns `R`. Use it for parameters only: it must not outlive the callable.
 template <class R, class... A>
 class FunctionRef<R(A...)> {
  public:
+  // Borrows `callable`, which is called as const.
   template <class F>
     requires std::is_invocable_r_v<R, const F&, A...>
   FunctionRef(const F& callable)
@@ -20,6 +23,7 @@ class FunctionRef<R(A...)> {
           return (*static_cast<const F*>(held))(std::forward<A>(arguments)...);
         }) {}
 
+  // Calls the callable, and returns its result.
   R operator()(A... arguments) const { return call_(callable_, std::forward<A>(arguments)...); }
 
  private:

@@ -17,9 +17,10 @@
 
 namespace keyway {
 
+// The most levels of lists, tuples and dicts in an IValue. Making a deeper one is an error.
 inline constexpr size_t kMaxNesting = 64;
-// Of the tensors and devices in a value that nests. A part that it holds twice counts twice, since each call walks it
-// twice.
+// The most tensors, Devices and TensorOptions in an IValue that nests. Making one with more is an error. A part that it
+// holds twice counts twice, since each call walks it twice.
 inline constexpr size_t kMaxPlacedValues = size_t{1} << 24U;
 
 class IValue;
@@ -34,6 +35,7 @@ class IValue;
 template <class T>
 struct Traits {};
 
+// A type that converts to an IValue, because its Traits have `box`.
 template <class T>
 concept Boxable = requires(const T& value) { Traits<T>::box(value); };
 
@@ -41,10 +43,18 @@ namespace detail {
 struct Boxes;
 }
 
-// 16 bytes: a payload, and a word with the kind, the ownership and the length. Values are immutable and copies share
-// them, so none can contain itself. An argument may borrow from its caller, but a copy always owns what it holds.
+// One value of any type that an operator can take or return: a number, a string, a tensor, a container of other
+// IValues, and so on. Boxed calls and kernels pass their arguments and results as these. Make one from any Boxable
+// type, and read it with `to<T>()`.
+//
+// Values are immutable and copies share them, so none can contain itself. A tensor or an opaque object inside one can
+// still be changed. An argument may borrow from its caller, but a copy always owns what it holds. Several threads may
+// read and copy one IValue at once.
+//
+// It has 16 bytes: a payload, and a word with the IValue::Kind, the ownership and the length.
 class KEYWAY_API IValue {
  public:
+  // What an IValue holds. `Int` is an int64_t, `Float` a double, and `Complex` a pair of doubles.
   enum class Kind : uint8_t {
     None,
     Bool,
@@ -63,10 +73,13 @@ class KEYWAY_API IValue {
     Opaque,
   };
 
+  // The value None.
   IValue() noexcept = default;
+  // Boxes `value` with `Traits<T>::box`. Strings and lists are copied; tensors and opaque objects are shared.
   template <class T>
     requires(!std::same_as<T, IValue> && Boxable<T>)
   IValue(const T& value) : IValue(Traits<T>::box(value)) {}
+  // Takes over the handle `tensor`, which is left undefined.
   IValue(Tensor&& tensor) noexcept : word_(static_cast<uint64_t>(Kind::Tensor) | kOwned) {
     new (payload_) Tensor(std::move(tensor));
   }
@@ -88,17 +101,21 @@ class KEYWAY_API IValue {
     if ((word_ & kOwned) != 0) release();
   }
 
+  // Which IValue::Kind of value this holds.
   Kind kind() const noexcept { return static_cast<Kind>(word_ & 0xffU); }
+  // Whether this is None.
   bool is_none() const noexcept { return kind() == Kind::None; }
+  // Whether this holds a Tensor, which may be an undefined one.
   bool is_tensor() const noexcept { return kind() == Kind::Tensor; }
 
-  // The value as a T; an error if it is of another kind. A Tensor comes by reference, and a string_view or ListRef
-  // views this IValue.
+  // Returns the value as a T. It is an error if it has another IValue::Kind: an Int is not read as a double. A Tensor
+  // comes by reference, and a string_view or ListRef views this IValue, so none of those may outlive it.
   template <class T>
   decltype(auto) to() const& {
     static_assert(requires { Traits<T>::unbox(*this); }, "IValue::to<T>: specialize keyway::Traits<T> for this type.");
     return Traits<T>::unbox(*this);
   }
+  // As `to<T>()` on an lvalue, but returns by value. A Tensor that this IValue owns is moved out, leaving None.
   template <class T>
   auto to() && {
     if constexpr (std::same_as<T, Tensor>) {
@@ -110,19 +127,24 @@ class KEYWAY_API IValue {
     return std::as_const(*this).template to<T>();
   }
 
-  // The items of a list or tuple, or the values of a dict, in the order given.
+  // The number of items in a list or tuple, or of entries in a dict. Any other value is an error.
   size_t size() const;
+  // Returns item `index` of a list or tuple, or the value of entry `index` of a dict, in the order in which they were
+  // given. Any other value is an error, as is an index past the end.
   IValue at(size_t index) const;
-  // For a dict: the key of at(index), and the value under `key` or null.
+  // Returns the key of entry `index` of a dict. Any other value is an error, as is an index past the end.
   IValue key_at(size_t index) const;
+  // Returns a dict's value under `key`, or null if there is none. The pointer is valid while this IValue holds the
+  // dict. It takes linear time. Any value but a dict is an error.
   const IValue* find(const IValue& key) const;
 
-  // The ids of every tensor, Device and TensorOptions in the value, at any depth.
+  // The ids of every tensor, Device and TensorOptions in the value, at any depth. An undefined tensor gives every id.
   TensorTypeSet type_set() const;
-  // The schema type that it has, such as "Tensor[]".
+  // The value's type as a schema would write it, such as "Tensor[]".
   std::string type_name() const;
 
-  // Same kind and value. Tensors and opaque objects compare by identity.
+  // Whether both have the same IValue::Kind and value. Tensors and opaque objects compare by identity, and the order of
+  // a dict's entries does not count.
   friend KEYWAY_API bool operator==(const IValue& a, const IValue& b);
 
  private:
@@ -149,19 +171,27 @@ class KEYWAY_API IValue {
 
 static_assert(sizeof(IValue) == 16 && std::is_standard_layout_v<IValue>);
 
-// Nesting deeper than kMaxNesting is an error, as is a repeated key or one that is a list, tuple or dict.
+// Returns a list that owns copies of `items`, which may differ in type. Exceeding kMaxNesting or kMaxPlacedValues is an
+// error.
 KEYWAY_API IValue list(ListRef<IValue> items);
+// Returns a tuple that owns copies of `items`. Exceeding kMaxNesting or kMaxPlacedValues is an error.
 KEYWAY_API IValue tuple(ListRef<IValue> items);
+// Returns a dict that owns copies of the keys and values in `entries`, and keeps their order. A key that is repeated,
+// is NaN, or is a list, tuple or dict is an error. So is exceeding kMaxNesting or kMaxPlacedValues.
 KEYWAY_API IValue dict(ListRef<std::pair<IValue, IValue>> entries);
 
-// Visits each tensor in `value`, at any depth.
+// Calls `visitor` with each tensor in `value`, at any depth, a dict's keys included. It does not look inside opaque
+// objects.
 KEYWAY_API void for_each_tensor(const IValue& value, FunctionRef<void(const Tensor&)> visitor);
 
-// The same lists, tuples and dicts, with `change` applied to everything else in them, or to each tensor.
+// Returns a value with the same lists, tuples and dicts as `value`, in which everything else, a dict's keys included,
+// is replaced by what `change` returns for it.
 KEYWAY_API IValue map_leaves(const IValue& value, FunctionRef<IValue(const IValue&)> change);
+// Returns `value` with each tensor in it, at any depth, replaced by what `change` returns for it. `value` itself is not
+// changed.
 KEYWAY_API IValue map_tensors(const IValue& value, FunctionRef<Tensor(const Tensor&)> change);
 
-// `[1, 2.5, "a", true, None]`; a tensor as describe() gives it.
+// Returns the value as text, such as `[1, 2.5, "a", true, None]`. A tensor appears as describe() gives it.
 KEYWAY_API std::string to_string(const IValue& value);
 
 namespace detail {

@@ -17,10 +17,14 @@ template <class T>
 class ListRef : public std::span<const T> {
  public:
   using std::span<const T>::span;
+  // An empty list.
   constexpr ListRef() = default;
+  // Views `items`, with no copy.
   constexpr ListRef(std::span<const T> items) : std::span<const T>(items) {}
+  // Views a braced list, which lasts only until the end of the statement.
   constexpr ListRef(std::initializer_list<T> items) : std::span<const T>(items.begin(), items.size()) {}
 
+  // Returns a vector that owns copies of the items.
   std::vector<T> to_vector() const { return {this->begin(), this->end()}; }
 
   friend constexpr bool operator==(ListRef a, ListRef b) {
@@ -32,7 +36,7 @@ class ListRef : public std::span<const T> {
   }
 };
 
-// "[2, 3]"
+// Returns the values as text, such as "[2, 3]".
 KEYWAY_API std::string to_string(ListRef<int64_t> values);
 
 }  // namespace keyway

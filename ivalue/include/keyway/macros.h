@@ -18,20 +18,27 @@ struct Padded {
 static_assert(alignof(Padded) == alignof(void*), "Keyway cannot be used with -fpack-struct or inside #pragma pack.");
 }  // namespace keyway::detail
 
+// Exports a function, class or variable from the shared library that defines it.
 #define KEYWAY_API __attribute__((visibility("default")))
 
 #ifdef __CUDACC__
 #define KEYWAY_HOST_DEVICE __host__ __device__
 #else
+// Under nvcc, makes a function callable from both host and device code. With other compilers it is empty.
 #define KEYWAY_HOST_DEVICE
 #endif
 
-#ifdef __CUDACC__  // nvcc warns about the attribute
+#ifdef __CUDACC__
+// Under nvcc it has no attribute, since nvcc warns about that.
 #define KEYWAY_THREAD_LOCAL __thread
 #else
+// Declares a thread-local variable that is read with no function call. It needs a constant initializer and no
+// destructor.
 #define KEYWAY_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) __thread
 #endif
 
-// Unlike [[likely]], these reach each test in a condition that has several.
+// The condition as a bool, with a hint to the compiler that it is usually true. Unlike `[[likely]]`, it reaches each
+// test in a condition that has several.
 #define KEYWAY_LIKELY(condition) (__builtin_expect(static_cast<bool>(condition), 1) != 0)
+// As KEYWAY_LIKELY, but the hint is that the condition is usually false.
 #define KEYWAY_UNLIKELY(condition) (__builtin_expect(static_cast<bool>(condition), 0) != 0)

@@ -11,25 +11,32 @@
 
 namespace keyway {
 
-// IEEE binary16. Storage only: cast<float> it to compute.
+// The element type of float16, which is IEEE binary16. It has no arithmetic of its own: `cast<float>` it to compute.
 struct Half {
+  // The encoded number.
   uint16_t bits;
 };
 
-// The upper half of a float. Storage only.
+// The element type of bfloat16, which is the upper half of a float. It has no arithmetic of its own: `cast<float>` it
+// to compute.
 struct BFloat16 {
+  // The encoded number.
   uint16_t bits;
 };
 
-// Laid out as std::complex<T>.
+// The element type of the complex dtypes. It is laid out as `std::complex<T>`, and device code can use it.
 template <class T>
 struct Complex {
+  // The real part.
   T real;
+  // The imaginary part.
   T imag;
 };
 
+// One of the 16-bit floats, Half and BFloat16.
 template <class T>
 concept ShortFloat = std::same_as<T, Half> || std::same_as<T, BFloat16>;
+// Keyway's Complex of float or double. A `std::complex` is not one.
 template <class T>
 concept ComplexNumber = std::same_as<T, Complex<float>> || std::same_as<T, Complex<double>>;
 
@@ -118,9 +125,10 @@ KEYWAY_HOST_DEVICE inline To saturate(From value) {
 
 }  // namespace detail
 
-// Converts between element types, the same way on every backend. Floats round to nearest. Integers wrap.
-// A float becomes an integer by truncating and saturating, NaN giving 0. A complex number gives its real part.
-// Anything becomes an 8-bit float by way of float, as in ml_dtypes, and what is too large gives infinity or else NaN.
+// Converts between element types, the same way on every backend. Floats round to nearest. Integers wrap. A float
+// becomes an integer by truncating and saturating, NaN giving 0. A complex number gives its real part, but as a bool it
+// is true if either part is not 0. Anything becomes an 8-bit float by way of float, as in ml_dtypes, and what is too
+// large gives infinity or else NaN.
 template <class To, class From>
 KEYWAY_HOST_DEVICE inline To cast(From value) {
   if constexpr (std::same_as<To, From>) {

@@ -26,17 +26,22 @@ struct OpaqueBase : Counted {
 template <class T>
 struct Traits;
 
-// A shared, counted T. Library::opaque() lets schemas name it.
+// A counted handle to a T of your own, which IValues can hold and kernels can take and return. Copies share the object,
+// which is destroyed with the last of them. The count is thread-safe, but nothing guards the T. T needs a kOpaqueName,
+// and Library::opaque() lets schemas name it. Using a handle that was moved from is an error.
 template <class T>
 class Opaque {
  public:
+  // Constructs a T from `arguments`, and returns the first handle to it.
   template <class... Arguments>
   static Opaque make(Arguments&&... arguments) {
     return Opaque(make_ref<Box>(std::in_place, std::forward<Arguments>(arguments)...));
   }
 
+  // The shared object, which even a const handle can change.
   T& operator*() const { return box().value; }
   T* operator->() const { return &box().value; }
+  // How many handles and IValues own the object.
   uint32_t use_count() const { return box().use_count(); }
 
  private:

@@ -1,4 +1,4 @@
-// Scalar, one number of any kind.
+// Scalar, one number of any DTypeKind.
 #pragma once
 
 #include <keyway/dtype.h>
@@ -32,27 +32,35 @@ To checked_integer(From value) {
 
 }  // namespace detail
 
+// One number, held by value as a bool, an int64_t, a double or a complex double. It is the C++ type for `Scalar` in a
+// schema, and C++ numbers convert to it implicitly.
 class KEYWAY_API Scalar {
  public:
+  // The integer 0.
   Scalar() : Scalar(0) {}
+  // Holds a bool.
   template <std::same_as<bool> T>
   Scalar(T value) : value_{.boolean = value}, dtype_(DType::Bool) {}
-  // A value beyond int64 is an error.
+  // Holds an integer, as an int64_t. A value beyond int64 is an error.
   template <detail::Integer T>
   Scalar(T value) : value_{.integer = detail::checked_integer<int64_t>(value)}, dtype_(DType::Int64) {}
+  // Holds a float or a double, as a double.
   template <detail::Real T>
   Scalar(T value) : value_{.real = value}, dtype_(DType::Float64) {}
+  // Holds a complex number, as two doubles.
   template <detail::Real T>
   Scalar(std::complex<T> value) : value_{.complex = {value.real(), value.imag()}}, dtype_(DType::Complex128) {}
 
-  // The number at `element`, which is host memory of that dtype.
+  // Reads the number at `element`, which is host memory of that dtype. A dtype that is not convertible is an error, as
+  // is a uint64 beyond int64.
   static Scalar load(const void* element, DType dtype);
 
-  // Bool, Int64, Float64 or Complex128; data() points at one element of it.
+  // The dtype in which the number is held: Bool, Int64, Float64 or Complex128.
   DType dtype() const { return dtype_; }
+  // A pointer to the number, as one element of dtype(). It points into this Scalar.
   const void* data() const { return &value_; }
 
-  // Converts as cast() does.
+  // Returns the number as a T, converted as cast() does. It does not check that the number fits: fits() does.
   template <Element T>
   T to() const {
     if constexpr (kind_of(kDTypeOf<T>) == DTypeKind::Complex && !ComplexNumber<T>) {
@@ -78,7 +86,7 @@ class KEYWAY_API Scalar {
   DType dtype_;
 };
 
-// "true", "2", "2.0", "1.0+2.0j"
+// Returns the number as text, such as "true", "2", "2.0" or "1.0+2.0j".
 KEYWAY_API std::string to_string(const Scalar& scalar);
 
 }  // namespace keyway

@@ -10,24 +10,32 @@
 
 namespace keyway {
 
-// A block of a device's memory. `release(context)` frees it, on any thread and perhaps after the backend's plugin was
-// unloaded; it must not throw. Keyway adds byte offsets to `data` but reads through it only on the CPU.
+// A block of a device's memory, with the function that frees it. The struct frees nothing itself: the Storage that
+// takes it over does.
 struct Memory {
+  // The address of the block. Keyway adds byte offsets to it, but reads through it only on the CPU.
   void* data = nullptr;
+  // Frees the block. It may run on any thread, and perhaps after the backend's plugin was unloaded. It must not throw.
+  // If it is null, someone else must keep the block alive for as long as any tensor uses it.
   void (*release)(void* context) = nullptr;
+  // The argument of `release`.
   void* context = nullptr;
 };
 
-// The least that a dense backend can give. DeviceRuntime, in <keyway/device_runtime.h>, has these and much more.
-// Each may throw, and may be called on several threads at once.
+// The least that a dense backend can give to Library::backend: functions that allocate and copy its memory.
+// DeviceRuntime, in <keyway/device_runtime.h>, has these and much more. Each may throw, and may be called on several
+// threads at once.
 struct DeviceFunctions {
-  // Never asked for 0 bytes. Null data means out of memory.
+  // Allocates `bytes` on `device`, which Keyway takes over. It is never asked for 0 bytes. Null data means out of
+  // memory. This function is required.
   Memory (*allocate)(size_t bytes, Device device) = nullptr;
-  // One side is this backend, and the other is this backend or the CPU. The ranges do not overlap.
-  // The CPU side may be read or reused as soon as this returns.
+  // Copies `bytes`. One side is this backend, and the other is this backend or the CPU. The ranges do not overlap. The
+  // CPU side may be read or reused as soon as this returns. This function is required.
   void (*copy)(void* to, Device to_device, const void* from, Device from_device, size_t bytes) = nullptr;
-  // For a backend with several devices, both of these: the calling thread's current device.
+  // Returns the index of the calling thread's current device. A backend with several devices gives this and
+  // `set_device`; any other gives neither.
   int (*current_device)() = nullptr;
+  // Makes device `index` the calling thread's current one. Give it together with `current_device`.
   void (*set_device)(int index) = nullptr;
 };
 
@@ -49,39 +57,57 @@ extern KEYWAY_API KEYWAY_THREAD_LOCAL uint64_t thread_token;
 
 }  // namespace detail
 
-// Copies between any two devices, in the order of their current streams. Between two backends it goes through the CPU.
+// Copies `bytes` between any two devices, in the order of their current streams. Between two backends it goes through
+// the CPU. The ranges may overlap only on the CPU. A copy to Meta does nothing, and one from Meta to another device is
+// an error.
 KEYWAY_API void copy_bytes(void* to, Device to_device, const void* from, Device from_device, size_t bytes);
 
+// The bytes behind dense tensors: one block of memory on one device, with no shape or dtype. A tensor and its views
+// share one Storage, which releases the memory when its last owner is gone. Make one with make_ref. Its count, version
+// and pins are thread-safe, but its contents and reserve() are not.
 class KEYWAY_API Storage final : public Counted {
  public:
-  // Uninitialized bytes. On Meta there is a size but no data.
+  // Allocates `bytes` uninitialized bytes on `device`. On Meta there is a size but no data. A negative size is an
+  // error, as is running out of memory.
   Storage(int64_t bytes, Device device);
-  // Takes over `memory`, unless it throws. Such a storage cannot grow.
+  // Takes over `memory`, which has `bytes` on `device`, unless it throws. Such a storage cannot grow. A negative size
+  // is an error. So is null data, unless the size is 0 or the device is Meta.
   Storage(Memory memory, int64_t bytes, Device device);
 
+  // The address of the first byte, in the device's memory. It may be null on Meta or with no bytes, and reserve() may
+  // change it.
   void* data() const { return memory_.data; }
-  // What wrap() was given, or what DeviceFunctions::allocate returned.
+  // The block that the storage holds: for example what Tensor::wrap was given, or what DeviceFunctions::allocate
+  // returned. The storage still owns it.
   const Memory& memory() const { return memory_; }
+  // The size in bytes.
   int64_t bytes() const { return bytes_; }
+  // The device that holds the bytes, with its real index.
   Device device() const { return device_; }
-  // False if it was given memory with no `release`, which someone else must then keep alive.
+  // Whether the storage keeps its memory alive. It does not if it was given memory with no `release`, which someone
+  // else must then keep alive.
   bool owns_memory() const { return state_.growable || memory_.release != nullptr; }
 
   // Whether Tensor::wrap_read_only made it. No call may write to it.
   bool is_read_only() const { return state_.read_only; }
 
-  // A call increases it by one for each tensor on this storage that the schema marks `(a!)`, when the call's kernel
-  // returns or throws. Any threads may increase it at once.
+  // A count of writes, which begins at 0. A call increases it by one for each tensor on this storage that the schema
+  // marks `(a!)`, when the call's kernel returns or throws.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  // Increases version() by one, as for a write that no call has counted. Any threads may do so at once.
   [[gnu::always_inline]] void bump_version() noexcept {
     if (!bump_as_sole_writer()) [[unlikely]]
       bump_atomically();
   }
 
-  // Makes room for `bytes`, keeping the contents. Views stay valid; data pointers do not.
+  // Makes room for `bytes`, keeping the contents. It never shrinks. Views stay valid; data pointers do not. Growing is
+  // an error if the storage is pinned or its memory came from outside Keyway, and is not safe beside other uses of the
+  // storage.
   void reserve(int64_t bytes);
-  // While it is pinned, as when another library holds its address, it refuses to grow. Pins are counted.
+  // Keeps the storage from growing until unpin(), as when another library holds its address. Pins are counted, and do
+  // not keep the storage alive.
   void pin() noexcept { ++pins_; }
+  // Undoes one earlier pin().
   void unpin() noexcept { --pins_; }
 
  private:
@@ -117,7 +143,9 @@ class KEYWAY_API Storage final : public Counted {
   Device device_;
   // ABI 1 had only the bool here, and then padding.
   union {
+    // Not for users: it keeps the layout of ABI 1.
     bool growable_;
+    // Not for users: the storage's private flags.
     State state_;
   };
   alignas(16) std::byte small_[48];  // holds a small CPU tensor, to save an allocation

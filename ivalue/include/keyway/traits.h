@@ -1,4 +1,8 @@
 // The Traits of single values: numbers, strings, tensors, devices and opaque objects.
+//
+// Some types can be boxed, but kernels do not take them: float, `std::complex<float>`, `std::nullopt`, C strings, and
+// integers other than int64_t. Of those, only the integers can be unboxed, and a value out of range is an error both
+// ways.
 #pragma once
 
 #include <keyway/ivalue.h>
