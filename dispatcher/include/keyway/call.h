@@ -9,25 +9,32 @@
 
 namespace keyway {
 
+// An argument that is given by name, as `{"out", y}`, to call or bind_call.
 struct NamedArg {
-  std::string name;
-  IValue value;
+  std::string name;  // The argument's name in the schema.
+  IValue value;      // The value to pass for it.
 };
 
-// An overload, and one value for each of its arguments.
+// What bind_call gives: a call that is ready for `op.call_boxed(args, results)`.
 struct BoundCall {
-  OperatorHandle op;
-  std::vector<IValue> args;
+  OperatorHandle op;         // The overload that was chosen.
+  std::vector<IValue> args;  // One owned value for each of the schema's arguments, converted or the default.
 };
 
-// Chooses among find_overloads(name). An exact match wins over one that widens or converts, and a tie is an error.
+// Chooses the overload among `find_overloads(name)` that takes `args` by position and `named` by name, and runs
+// nothing. It fills in defaults, and converts where nothing is lost, as from an int to a float, a tuple to a list, or
+// "cpu" to a Device. An exact match wins over one that widens or converts. It is an error if the name is unknown, if no
+// overload fits, or if the best two tie. It is safe on any thread.
 KEYWAY_API BoundCall bind_call(std::string_view name, Args args, ListRef<NamedArg> named = {});
 
-// bind_call, then call_boxed. Returns the results.
+// Calls an operator by name, and returns its results: `call("ns::name", {x, 2}, {{"out", y}})`. It chooses the overload
+// and converts the arguments as bind_call does, with the same errors, and then calls OperatorHandle::call_boxed.
 KEYWAY_API std::vector<IValue> call(std::string_view name, Args args, ListRef<NamedArg> named = {});
 
-// For a C++ function that wraps an operator: `call_unboxed<"demo::count", int64_t>(a, b, k)`. The arguments must have a
-// kernel's types. It looks the operator up once.
+// Calls the operator `Name` with no boxing, for a C++ function that wraps it:
+// `call_unboxed<"demo::count", int64_t>(a, b, k)`. `R` is the result's type. Give every argument, even one with a
+// default, in a type that a kernel could take, so `int64_t` and not `int`. It chooses no overload: `Name` must include
+// it. It looks the operator up once, and throws if that is unknown or the types disagree with its schema.
 template <detail::Literal Name, class R = Tensor, class... A>
 R call_unboxed(const A&... arguments) {
   static const auto kHandle = find_op(Name.text).template typed<R(A...)>();

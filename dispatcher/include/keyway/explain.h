@@ -8,29 +8,35 @@
 
 namespace keyway {
 
+// What explain gives: the ids that a call would have, the kernels that would run, and why the others would not.
 struct Explanation {
+  // Where one of a call's ids comes from.
   struct Source {
-    TensorTypeId id;
-    std::string from;  // "argument 'self'", "the thread's included ids" or "the default"
+    TensorTypeId id;   // The backend or layer.
+    std::string from;  // One of "argument 'name'", "the thread's included ids" and "the default".
   };
+  // Describes one registered kernel, fallback or fallthrough.
   struct Kernel {
-    std::string id;  // or "any backend", for a composite that was not reached
-    Coverage kind = Coverage::Nothing;
-    int rank = 0;
-    std::string origin;  // "file:line in 'plugin'"
-    std::string reason;  // why it does not run
+    std::string id;  // The name of its id, or "any backend" for a composite kernel if the call has no backend.
+    Coverage kind = Coverage::Nothing;  // Whether it is a kernel, composite kernel, fallback or fallthrough.
+    int rank = 0;                       // The rank that it was registered with.
+    std::string origin;                 // Where it was registered, as "file:line in 'library'".
+    std::string reason;                 // Why it does not run, or empty if it does.
   };
 
-  std::string schema;
-  std::vector<Source> sources;
-  // The layers in order, taking each to pass the call on, and then the backend's kernel if it has one.
+  std::string schema;           // The operator's schema, as text.
+  std::vector<Source> sources;  // The call's ids, once for each source, even those that the thread excludes.
+  // What runs: the layers' kernels in order, taking each to pass the call on, and then the backend's if it has one.
   std::vector<Kernel> path;
-  bool served = false;  // whether it has
-  std::vector<Kernel> passed_over;
+  bool served = false;              // Whether the backend has a kernel for the call, which is then the last of `path`.
+  std::vector<Kernel> passed_over;  // The kernels that do not run, each with its `reason`.
 };
 
-// For this thread's state. It runs kernels' conditions but no kernel, and refuses the arguments that a call would.
+// Says what `op.call_boxed(args, ...)` would run, with the ids that this thread includes and excludes. It runs kernels'
+// conditions but no kernel. It throws for arguments that a call would refuse, and if the operator is no longer defined.
+// A missing kernel is no error: `served` is then false.
 KEYWAY_API Explanation explain(const OperatorHandle& op, Args args);
+// The explanation as lines of text, for a person to read.
 KEYWAY_API std::string to_string(const Explanation& explanation);
 
 namespace detail {

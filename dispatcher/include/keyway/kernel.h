@@ -8,7 +8,14 @@
 
 namespace keyway {
 
-// `below` is the call's ids below the kernel's own, ready for redispatch. A kernel must set every result.
+// A callable that can serve any schema, for Library::impl_boxed and Library::fallback:
+//
+//     void kernel(const OperatorHandle& op, TensorTypeSet below, Args args, Results results);
+//
+// `below` is the call's ids below the kernel's own, ready for `op.redispatch_boxed(below, args, results)`. `args` has a
+// value of the right type for each of the schema's arguments. They are borrowed, so copy one to keep it. `results`
+// start as None, and the kernel must set every one; a result that does not suit the schema makes the call an error. It
+// may be called on several threads at once.
 template <class F>
 concept BoxedKernel = std::is_invocable_r_v<void, F&, const OperatorHandle&, TensorTypeSet, Args, Results>;
 

@@ -7,18 +7,19 @@
 
 namespace keyway {
 
-// When a kernel throws, the versions of the tensors that its operator writes increase, since it may have changed some.
-// A layer or a kernel that has written nothing can throw this instead, and they stay as they were. Any call further out
-// treats it as an ordinary Error.
+// An Error with which a kernel says that it has written nothing. When a kernel throws, the versions of the tensors that
+// its operator writes increase, since it may have changed some. If a backend's or a layer's kernel throws this instead,
+// they stay as they were. Any call further out treats it as an ordinary Error.
 class KEYWAY_API Refusal : public Error {
  public:
-  // `op` is the operator whose kernel throws it.
+  // Makes an Error with that code and message. `op` is the operator whose kernel throws it.
   Refusal(const OperatorHandle& op, ErrorCode code, std::string_view message);
   Refusal(const Refusal&) = default;
   Refusal& operator=(const Refusal&) = default;
   ~Refusal() override;
 
-  // For each call that it passes through: whether that is the first, and the one it refuses.
+  // For the dispatcher, which asks in each call that the error passes through. It is true only the first time, and only
+  // if `op` is the operator that was refused.
   bool take(const OperatorHandle& op);
 
  private:

@@ -15,15 +15,18 @@ namespace keyway {
 
 class OperatorHandle;
 
-// A boxed call's arguments, which are borrowed from the caller, and its results, which the kernel sets.
+// A boxed call's arguments, in the schema's order. They are borrowed from the caller: copy an IValue to keep it.
 using Args = ListRef<IValue>;
+// Room for a boxed call's results, in the schema's order. The caller owns it, and the kernel sets each one.
 using Results = std::span<IValue>;
 
-// Boxes C++ values for a call, taking no count and copying no string or list:
-// `op.call_boxed(BorrowedArgs(x, y, 1), results)`. It must not outlive the values.
+// Boxes C++ values for a call, taking no reference count and copying no string, nor any list that can be viewed in
+// place: `op.call_boxed(BorrowedArgs(x, y, 1), results)`. It must not outlive the values. Leave the template's
+// arguments to be deduced.
 template <size_t N, bool MayOwn = true>
 class BorrowedArgs {
  public:
+  // Borrows each of `values`, in order.
   template <class... A>
   explicit BorrowedArgs(const A&... values) : values_{detail::borrow(values)...} {}
   BorrowedArgs(const BorrowedArgs&) = delete;
@@ -33,6 +36,7 @@ class BorrowedArgs {
       std::apply([](const auto&... value) { (detail::Boxes::assume_borrowed(value), ...); }, values_);
   }
 
+  // The boxed values, which last as long as this object does.
   operator Args() const { return values_; }
 
  private:

@@ -7,17 +7,20 @@
 
 namespace keyway {
 
+// A kernel's type for a schema's `DeviceIndex`: the number of one of a backend's devices.
 using DeviceIndex = int64_t;
 
 // The order of a tensor's dimensions in memory. In an IValue it is an int, and a kernel may also take it as int64_t.
 enum class MemoryFormat : uint8_t { Contiguous, Preserve, ChannelsLast, ChannelsLast3d };
 
-// Keyway has no random numbers, so a `Generator?` is None unless the host passes an opaque object of its own with that
-// type name. A kernel that takes std::optional<Generator> can ignore the argument, or refuse one.
+// A kernel's type for a schema's `Generator`. Keyway has no random numbers, so a `Generator?` is None unless the host
+// passes an opaque object of its own with that type name. A kernel that takes `std::optional<Generator>` can ignore the
+// argument, or refuse one.
 struct Generator {
-  IValue object;
+  IValue object;  // The host's opaque object.
 };
 
+// Lets kernels take and return a MemoryFormat, which is boxed as an int. Unboxing one out of range is an error.
 template <>
 struct Traits<MemoryFormat> : detail::NamedTraits<MemoryFormat, "MemoryFormat", "keyway::MemoryFormat"> {
   static IValue box(MemoryFormat format) { return static_cast<int64_t>(format); }
@@ -29,6 +32,7 @@ struct Traits<MemoryFormat> : detail::NamedTraits<MemoryFormat, "MemoryFormat", 
   }
 };
 
+// Lets kernels take and return a Generator, which is boxed as its `object`.
 template <>
 struct Traits<Generator> : detail::NamedTraits<Generator, "Generator", "keyway::Generator"> {
   static IValue box(const Generator& generator) { return generator.object; }
