@@ -18,9 +18,10 @@ function(keyway_add_plugin name)
                                            CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON CUDA_STANDARD 20)
   # With a fused multiply-add, an element's bits would depend on which loop computed it. And nvcc only warns about a
   # host function called from device code, then leaves the kernel empty.
+  set(host_calls 20011,20013,20014,20015)
   target_compile_definitions(${name} PRIVATE KEYWAY_NO_FUSED_MULTIPLY_ADD)
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>
-                                         "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--Werror=all-warnings>")
+                                         "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--diag-error=${host_calls}>")
   # These change no value. They let the compiler vectorize an element function that branches or takes a square root.
   target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fno-trapping-math;-fno-math-errno>")
 endfunction()

@@ -9,7 +9,7 @@ namespace fs = std::filesystem;
 
 std::vector<fs::path> pages() {
   std::vector<fs::path> found = {fs::path(KEYWAY_SOURCE) / "README.md"};
-  for (const fs::path& file : fs::directory_iterator(fs::path(KEYWAY_SOURCE) / "docs")) {
+  for (const fs::path& file : fs::recursive_directory_iterator(fs::path(KEYWAY_SOURCE) / "docs")) {
     if (file.extension() == ".md") found.push_back(file);
   }
   return found;

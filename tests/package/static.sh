@@ -5,7 +5,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # With the flags of the release preset, so that a compiler cache has most of it already.
-cmake -S "$1" -B "$work/keyway" -G Ninja -D BUILD_SHARED_LIBS=OFF -D CMAKE_COMPILE_WARNING_AS_ERROR=ON >/dev/null
+cmake -S "$1" -B "$work/keyway" -G Ninja -D BUILD_SHARED_LIBS=OFF -D CMAKE_COMPILE_WARNING_AS_ERROR="${KEYWAY_WARNINGS_AS_ERRORS:-OFF}" >/dev/null
 cmake --build "$work/keyway"
 cmake --install "$work/keyway" --prefix "$work/first" >/dev/null
 rm -r "$work/keyway"

@@ -37,6 +37,11 @@ def test_an_example_runs(run_python, example):
     assert run_python((ROOT / "examples/python" / example).read_text())
 
 
+def test_the_tutorials_operator_is_called_from_python(plugin_path):
+    command = [sys.executable, "-B", ROOT / "examples/tutorial/call_stats.py", plugin_path("stats")]
+    assert subprocess.check_output(command, text=True) == "[2. 6.]\n"
+
+
 def test_a_plugin_with_its_own_copy_of_keyway_is_refused(tmp_path, plugin_path):
     patchelf = Path(sys.executable).with_name("patchelf")
     library = shutil.copy(Path(kw.prefix(), "lib/libkeyway.so.1"), tmp_path / "libkeyway-1234.so.1")
