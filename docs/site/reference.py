@@ -74,9 +74,9 @@ def code_of(member: Element) -> str:
     if text_of(member.find("definition")).startswith("using "):
         return f"{template_of(member)}using {name} = {kind_of_value}{text_of(member.find('argsstring'))};"
     words = [word for word in ("static", "explicit") if member.get(word) == "yes"] + ["typedef"] * (kind == "typedef")
-    value = text_of(member.find("initializer")) if kind == "variable" else ""
+    initial = text_of(member.find("initializer")) if kind == "variable" else ""
     declarator = name + re.sub(r"(?<=[&*])(?=\w)", " ", text_of(member.find("argsstring"))).replace("=", " = ")
-    text = " ".join(filter(None, [*words, kind_of_value, declarator, value if len(value) < 60 else ""]))
+    text = " ".join(filter(None, [*words, kind_of_value, declarator, initial if len(initial) < 60 else ""]))
     return template_of(member) + "\n".join(textwrap.wrap(text + ";", 88, subsequent_indent="    "))
 
 
@@ -138,13 +138,14 @@ def escaped(text: str) -> str:
 
 
 def markdown_of(comment: str) -> str:
-    """An indented paragraph is code. Text between backticks is too, and the rest is plain, but for links to the manual."""
+    """An indented paragraph is code, as is text between backticks. The name of a page or a header is a link."""
     paragraphs = []
     for paragraph in re.findall(r"(?:^  .*\n?(?:\n(?=  ))?)+|(?:^(?!  ).+\n?)+", comment, re.MULTILINE):
         if paragraph.startswith("  "):
             paragraphs.append(f"```cpp\n{textwrap.dedent(paragraph).strip()}\n```")
             continue
-        parts = re.split(r"(`[^`]*`|docs/[\w-]+\.md|<keyway/\w+\.(?:h|cuh)>)", paragraph.strip())
+        text = re.sub(r"\n(?!- )", " ", paragraph.strip())  # or a line that begins with + would begin a list
+        parts = re.split(r"(`[^`]*`|docs/[\w-]+\.md|<keyway/\w+\.(?:h|cuh)>)", text)
         for index, part in enumerate(parts):
             if index % 2 == 0:
                 parts[index] = escaped(part)
