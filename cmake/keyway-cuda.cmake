@@ -15,16 +15,25 @@ function(keyway_find_cuda_release result)
   endif()
 endfunction()
 
+# Once, however many of a build's projects ask.
+function(keyway_say_cuda_is_left_out)
+  get_property(said GLOBAL PROPERTY KEYWAY_SAID_CUDA_IS_LEFT_OUT)
+  if(NOT said)
+    message(STATUS "CUDA is left out: " ${ARGN})
+    set_property(GLOBAL PROPERTY KEYWAY_SAID_CUDA_IS_LEFT_OUT ON)
+  endif()
+endfunction()
+
 # A macro, since a function cannot enable a language.
 macro(keyway_enable_cuda)
   set(KEYWAY_HAS_CUDA OFF)
   if(KEYWAY_CUDA OR NOT DEFINED KEYWAY_CUDA)
     keyway_find_cuda_release(keyway_cuda_release)
     if(NOT keyway_cuda_release)
-      message(STATUS "CUDA is left out: no working nvcc was found")
+      keyway_say_cuda_is_left_out("no working nvcc was found")
     elseif(keyway_cuda_release VERSION_LESS KEYWAY_OLDEST_CUDA)
-      message(STATUS "CUDA is left out: ${CMAKE_CUDA_COMPILER} is release ${keyway_cuda_release}, "
-                     "and Keyway needs ${KEYWAY_OLDEST_CUDA} or later")
+      keyway_say_cuda_is_left_out("${CMAKE_CUDA_COMPILER} is release ${keyway_cuda_release}, "
+                                  "and Keyway needs ${KEYWAY_OLDEST_CUDA} or later")
     else()
       # Machine code for Hopper, and PTX that the driver compiles for every other GPU.
       if(NOT DEFINED ENV{CUDAARCHS})
