@@ -22,7 +22,7 @@ nb::object errors_module() { return nb::module_::import_("keyway._errors"); }
 
 // A message may quote any bytes, and a long one is cut with no regard for characters.
 nb::object decoded(std::string_view bytes) {
-  return checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+  return checked(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "replace"));
 }
 
 ErrorCode code_named(std::string_view name) {

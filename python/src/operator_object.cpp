@@ -235,7 +235,7 @@ void bind_operator(nb::module_& module) {
        "Says which kernels a call with these arguments would run, and why, without running them."},
       {}};
   static PyGetSetDef getters[] = {
-      {"name", getter<name_of>, nullptr, "Such as `\"core::pow\"`, or `\"core::pow.Scalar\"` for one overload."},
+      {"name", getter<name_of>, nullptr, "Such as `'core::pow'`, or `'core::pow.Scalar'` for one overload."},
       {"schemas", getter<schemas_of>, nullptr, "The schema of each overload that a call chooses among."},
       {"__name__", getter<name_of>},
       {"__doc__", getter<doc_of>},

@@ -105,6 +105,7 @@ void store_results(const OperatorHandle& op, nb::handle returned, Results result
          results.empty() ? "None" : concat("a tuple of ", results.size()), ", as the schema says: ", op.schema());
   }
   std::vector<IValue> all;
+  all.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) all.push_back(result_from(op, i, returned[i]));
   std::ranges::move(all, results.begin());
 }

@@ -68,7 +68,7 @@ void bind_dtypes(nb::module_& module) {
 }
 
 void bind_places(nb::module_& module) {
-  nb::class_<Device> device(module, "Device", "Where a tensor lives, from a name such as `\"cpu\"` or `\"cuda:1\"`.");
+  nb::class_<Device> device(module, "Device", "Where a tensor lives, from a name such as `'cpu'` or `'cuda:1'`.");
   device.def(
             "__init__", [](Device* self, nb::handle name) { new (self) Device(device_from(name)); }, "name"_a)
       .def_prop_ro(

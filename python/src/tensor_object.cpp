@@ -183,7 +183,7 @@ void bind_tensor(nb::module_& module) {
   add_method(
       "__array__",
       [](nb::handle self, nb::handle dtype, nb::handle copy) {
-        const nb::object view = numpy_view(self);
+        nb::object view = numpy_view(self);
         if (dtype.is_none() && copy.is_none()) return view;
         return nb::module_::import_("numpy").attr("array")(view, dtype, "copy"_a = copy);
       },

@@ -39,7 +39,7 @@ nb::object convert_back(const IValue& value, FunctionRef<nb::object(const Tensor
     }
     case Value::String: {
       const auto text = value.to<std::string_view>();
-      return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+      return checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape"));
     }
     case Value::Tensor: return value.to<Tensor>().defined() ? give(value.to<Tensor>()) : nb::none();
     case Value::Device: return nb::cast(value.to<Device>());

@@ -22,8 +22,9 @@ struct PackedInput {
   template <size_t Lanes>
   KEYWAY_HOST_DEVICE static Pack<Raw, Lanes> load(const PackPlace& place, [[maybe_unused]] DType dtype) {
     Pack<Raw, Lanes> pack;
-    if (!((dtype == kDTypeOf<Others> && (pack = cast_pack<Raw>(load_as<Others, Lanes>(place)), true)) || ...))
-      pack = load_as<Raw, Lanes>(place);
+    const bool is_other =
+        ((dtype == kDTypeOf<Others> && (pack = cast_pack<Raw>(load_as<Others, Lanes>(place)), true)) || ...);
+    if (!is_other) pack = load_as<Raw, Lanes>(place);
     return pack;
   }
 
@@ -89,14 +90,16 @@ struct PackedMap {
 
   // Launches it, if it serves the plan's dtypes and size.
   static bool try_run(const LoopPlan& loop, const F& function) {
-    size_t k = 0;
-    if (loop.dtypes[0] != kDTypeOf<Out> || !((++k, loop.on_host[k] || Inputs::takes(loop.dtypes[k])) && ...))
+    return try_run(loop, function, std::index_sequence_for<Inputs...>());
+  }
+  template <size_t... I>
+  static bool try_run(const LoopPlan& loop, const F& function, std::index_sequence<I...> /*inputs*/) {
+    if (loop.dtypes[0] != kDTypeOf<Out> || !((loop.on_host[I + 1] || Inputs::takes(loop.dtypes[I + 1])) && ...))
       return false;
     PackedMap body{{}, function};
     if (!body.plan.prepare(loop, {kDTypeOf<Out>, kDTypeOf<typename Inputs::Loaded>...}, kLanes)) return false;
-    k = 0;
     if (is_array_of<Out, kLanes>(loop, 0) &&
-        ((++k, loop.on_host[k] || is_array_of<typename Inputs::Stored, kLanes>(loop, k)) && ...)) {
+        ((loop.on_host[I + 1] || is_array_of<typename Inputs::Stored, kLanes>(loop, I + 1)) && ...)) {
       body.plan.dense_packs = static_cast<uint32_t>(static_cast<size_t>(loop.numel) / kLanes);
     }
     launch(body, blocks_for(body.plan.grid.count(), std::numeric_limits<int32_t>::max()), stream_for(loop.device));
