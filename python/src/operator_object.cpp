@@ -21,7 +21,8 @@ struct Target {
   std::string name;  // as find_overloads takes it. Each call looks it up, so that it follows a new definition.
   std::optional<OperatorHandle> handle;  // only for a layer
   LastChoice last_choice;
-  nb::dict attributes;  // the overloads that have been asked for, and a layer's `redispatch`
+  nb::dict attributes;    // the overloads that have been asked for
+  nb::object redispatch;  // for a layer, so that no call has to bind the method
 };
 
 struct OperatorObject {
@@ -168,6 +169,8 @@ bool is_one_overload(const Target& target) { return target.name.find('.') != std
 PyObject* get_attribute(PyObject* self, PyObject* attribute) {
   return for_python([&] {
     Target& target = target_of(self);
+    static PyObject* const kRedispatch = PyUnicode_InternFromString("redispatch");
+    if (attribute == kRedispatch && target.redispatch) return target.redispatch;
     if (PyObject* known = PyDict_GetItem(target.attributes.ptr(), attribute)) return nb::borrow(known);
     const std::string_view name = text_of(attribute);
     PyObject* ordinary = PyObject_GenericGetAttr(self, attribute);
@@ -215,13 +218,16 @@ PyCFunction as_method(Function* function) {
 nb::handle operator_object(const OperatorHandle& op) {
   // An operator's table lasts for the process, and so do these.
   static auto* const kKnown = new std::map<const void*, nb::handle>;
+  static std::pair<const void*, nb::handle> last;
+  if (last.first == &op.table()) return last.second;
   nb::handle& known = (*kKnown)[&op.table()];
   if (!known) {
     const nb::object made =
         make_operator({.name = op.schema().overload.empty() ? op.name() + ".default" : op.name(), .handle = op});
-    target_of(made.ptr()).attributes["redispatch"] = made.attr("redispatch");  // so that no call has to bind the method
+    target_of(made.ptr()).redispatch = made.attr("redispatch");
     known = made.inc_ref();
   }
+  last = {&op.table(), known};
   return known;
 }
 
