@@ -80,21 +80,28 @@ Block* take_kept(Queue queue, size_t size_class) {
   return pools[queue.device].kept[size_class].pop();
 }
 
-void release(void* context) noexcept {
-  if (keep(static_cast<Block*>(context))) return;
+// Hands a Buffer's block to `free`, with the block's device current.
+void free_block(void* context, void (*free)(std::unique_ptr<Block>)) noexcept {
   std::unique_ptr<Block> block(static_cast<Block*>(context));
   try {
     const OnDevice guard(block->device);
-    // A graph that freed anything but its own allocations would free it again at each launch.
-    if (const uint64_t capture = capture_of(block->stream); capture != 0 && capture != block->capture) {
-      const std::lock_guard lock(pools[block->device].mutex);
-      Shelf& parked = pools[block->device].parked;
-      return parked.push(block.release());
-    }
     const BesideCaptures relaxed;
-    check(cudaFreeAsync(block->data, block->stream), "free memory");
+    free(std::move(block));
   } catch (...) {  // NOLINT(bugprone-empty-catch): the process is ending, or the device reports it at its next use
   }
+}
+
+void release(void* context) noexcept {
+  if (keep(static_cast<Block*>(context))) return;
+  free_block(context, [](std::unique_ptr<Block> block) {
+    // A graph that freed anything but its own allocations would free it again at each launch.
+    if (const uint64_t capture = capture_of(block->stream); capture != 0 && capture != block->capture) {
+      Pool& pool = pools[block->device];
+      const std::lock_guard lock(pool.mutex);
+      return pool.parked.push(block.release());
+    }
+    check(cudaFreeAsync(block->data, block->stream), "free memory");
+  });
 }
 
 void free_all(Shelf& shelf) {
@@ -138,13 +145,7 @@ std::optional<Buffer> allocate_from_pool(Queue queue, size_t bytes) {
 
 // cudaFree waits for the work that uses the memory.
 void release_from_cache(void* context) noexcept {
-  const std::unique_ptr<Block> block(static_cast<Block*>(context));
-  try {
-    const OnDevice guard(block->device);
-    const BesideCaptures relaxed;
-    check(cudaFree(block->data), "free memory");
-  } catch (...) {  // NOLINT(bugprone-empty-catch): as in release
-  }
+  free_block(context, [](std::unique_ptr<Block> block) { check(cudaFree(block->data), "free memory"); });
 }
 
 std::optional<Buffer> allocate_for_cache(int device, size_t bytes) {

@@ -1,4 +1,4 @@
-"""Makes a page for each public header from Doxygen's XML, and fails if a public name has no comment.
+"""Makes an index and a page for each public header from Doxygen's XML, and fails if a public name has no comment.
 
 usage: reference.py XML_FOLDER PAGES_FOLDER
 """
@@ -15,6 +15,14 @@ from xml.etree.ElementTree import Element, parse
 # These mean what they mean everywhere, and need no comment.
 SELF_EVIDENT = re.compile(r"~\w+|operator ?(==|=|->|\*|\+\+|\[\]|bool)")
 CLASSES = ("class", "struct", "union")
+# The index's sections, by the folder that holds the headers.
+PARTS = {
+    "ivalue": "Values, tensors and devices",
+    "dispatcher": "Registering and calling, and the C interface",
+    "ops": "The built-in operators, and help with writing kernels",
+    "fallback": "Layers, derivatives and testing",
+    "backends": "CUDA",
+}
 
 
 @dataclass
@@ -137,7 +145,12 @@ def escaped(text: str) -> str:
     return re.sub(r"[\\<>*_#\[\]|&~]", r"\\\g<0>", text)
 
 
-def markdown_of(comment: str) -> str:
+def link_to(header: str, with_pages: set[str]) -> str:
+    code = f"`<keyway/{header}>`"
+    return f"[{code}]({header}.md)" if header in with_pages else code
+
+
+def markdown_of(comment: str, with_pages: set[str]) -> str:
     """An indented paragraph is code, as is text between backticks. The name of a page or a header is a link."""
     paragraphs = []
     for paragraph in re.findall(r"(?:^  .*\n?(?:\n(?=  ))?)+|(?:^(?!  ).+\n?)+", comment, re.MULTILINE):
@@ -152,15 +165,29 @@ def markdown_of(comment: str) -> str:
             elif part.startswith("docs/"):
                 parts[index] = f"[]({part.replace('docs/', '../')})"
             elif part.startswith("<"):
-                parts[index] = f"[`{part}`]({part[8:-1]}.md)"
+                parts[index] = link_to(part[8:-1], with_pages)
         paragraphs.append("".join(parts))
     return "\n\n".join(paragraphs)
 
 
-def sections_of(entries: list[Entry], level: int) -> Iterator[str]:
+def sections_of(entries: list[Entry], level: int, with_pages: set[str]) -> Iterator[str]:
     for entry in entries:
-        yield f"{'#' * level} {escaped(entry.name)}\n\n```cpp\n{entry.code}\n```\n\n{markdown_of(entry.comment)}\n"
-        yield from sections_of(entry.members, level + 1)
+        yield f"{'#' * level} {escaped(entry.name)}\n\n```cpp\n{entry.code}\n```\n"
+        yield markdown_of(entry.comment, with_pages) + "\n"
+        yield from sections_of(entry.members, level + 1, with_pages)
+
+
+def index_of(openings: dict[str, str], with_pages: set[str]) -> Iterator[str]:
+    yield "# C++ and C headers\n"
+    yield "C++ names are in the namespace `keyway`. To find the header for a name, use the search box.\n"
+    yield "A header with no link declares no public name of its own.\n"
+    for folder, title in PARTS.items():
+        yield f"## {title}\n\n| Header | What it has |\n|---|---|"
+        for file, opening in sorted(openings.items()):
+            if Path(file).parts[0] == folder:
+                summary = markdown_of(opening, with_pages).partition("\n")[0].removesuffix(":")
+                yield f"| {link_to(Path(file).name, with_pages)} | {summary} |"
+    yield "\n```{toctree}\n:hidden:\n:glob:\n\n*.h\n*.cuh\n```\n"
 
 
 def undocumented(entries: list[Entry]) -> Iterator[str]:
@@ -181,13 +208,14 @@ def main() -> None:
             for entry in entries_of(compound):
                 by_file[entry.file].append(entry)
     problems = [f"{file}:1: the header has no opening comment" for file, comment in openings.items() if not comment]
+    with_pages = {Path(file).name for file in by_file}
     pages.mkdir(parents=True, exist_ok=True)
-    for file, opening in sorted(openings.items()):
-        entries, name = merged(by_file[file]), Path(file).name
+    (pages / "headers.md").write_text("\n".join(index_of(openings, with_pages)), encoding="utf-8")
+    for file, declarations in sorted(by_file.items()):
+        entries, name = merged(declarations), Path(file).name
         problems += undocumented(entries)
-        sections = list(sections_of(entries, 2)) or ["It declares no public name of its own.\n"]
-        text = "\n".join([f"# {escaped(f'<keyway/{name}>')}\n", markdown_of(opening) + "\n", *sections])
-        (pages / f"{name}.md").write_text(text, encoding="utf-8")
+        head = [f"# {escaped(f'<keyway/{name}>')}\n", markdown_of(openings[file], with_pages) + "\n"]
+        (pages / f"{name}.md").write_text("\n".join([*head, *sections_of(entries, 2, with_pages)]), encoding="utf-8")
     if problems:
         sys.exit("\n".join(problems))
 

@@ -18,7 +18,7 @@ namespace keyway::python {
 namespace {
 
 struct Target {
-  std::string name;  // as find_overloads takes it. Each call looks it up, so that it follows a new definition.
+  std::string name;  // as find_overloads takes it. Calls go by name, so that they follow a new definition.
   std::optional<OperatorHandle> handle;  // only for a layer
   LastChoice last_choice;
   nb::dict attributes;    // the overloads that have been asked for

@@ -86,8 +86,8 @@ enum {
   KEYWAY_FLOAT8_E8M0FNU,
   KEYWAY_FLOAT4_E2M1FN_X2
 };
-/* The layouts of a tensor: dense, or sparse in coordinate form. */
-enum { KEYWAY_STRIDED, KEYWAY_SPARSE };
+/* The layouts of a tensor: dense, sparse in coordinate form, or in a form that only its backend knows. */
+enum { KEYWAY_STRIDED, KEYWAY_SPARSE, KEYWAY_OPAQUE_LAYOUT };
 
 /* An argument or a result of any type; in C++, an IValue. All zeros is None. A bool (0 or 1), int, float, dtype or
  * layout is read and written in place, with its kind of value as the whole `tag`. The others need functions such as

@@ -15,7 +15,7 @@ using Kind = IValue::Kind;
 
 static_assert(sizeof(KwValue) == sizeof(IValue) && std::endian::native == std::endian::little);
 static_assert(Kind{KEYWAY_TENSOR} == Kind::Tensor && Kind{KEYWAY_OPAQUE} == Kind::Opaque &&
-              Layout{KEYWAY_SPARSE} == Layout::Sparse);
+              Layout{KEYWAY_SPARSE} == Layout::Sparse && Layout{KEYWAY_OPAQUE_LAYOUT} == Layout::Opaque);
 static_assert(DType{KEYWAY_FLOAT32} == DType::Float32 && KEYWAY_COMPLEX128 + 1 == kDTypeCount);
 static_assert(DType{KEYWAY_FLOAT8_E5M2FNUZ} == DType::Float8E5M2FNUZ && KEYWAY_FLOAT4_E2M1FN_X2 + 1 == kAllDTypeCount);
 
@@ -27,7 +27,7 @@ DType dtype_of(int32_t dtype) {
 }
 
 Geometry geometry_of(const KwTensor& tensor) {
-  if (tensor.rank < 0) fail(ErrorCode::InvalidArgument, tensor.rank, " is not a rank.");
+  if (tensor.rank < 0) fail(ErrorCode::InvalidArgument, "A tensor cannot have ", tensor.rank, " dimensions.");
   const ListRef<int64_t> sizes = array_of<const int64_t>(tensor.sizes, static_cast<size_t>(tensor.rank), "the sizes");
   return {.sizes = sizes,
           .strides = tensor.strides != nullptr ? Dims(ListRef<int64_t>(tensor.strides, sizes.size()))

@@ -147,7 +147,8 @@ void set_data(const Tensor& tensor, const Tensor& source) {
     refuse("their backends must be the same, both dense or both sparse.");
   }
   if (to.kind_ != from.kind_) refuse("they are different kinds of TensorImpl.");
-  if (!to.attachments_.empty() && tensor.dim() != source.dim()) refuse("it has layers, so it must keep its rank.");
+  if (!to.attachments_.empty() && tensor.dim() != source.dim())
+    refuse("it has layers, so it must keep its number of dimensions.");
   Geometry geometry = from.geometry_;
   to.share_fields(from);
   to.type_set_ = (tensor.type_set() - old_backend) | new_backend | (from.type_set_ & detail::kFlags);

@@ -55,7 +55,7 @@ class Printer {
     text += '[';
     for (int64_t i = 0; i < size; ++i) {
       if (i > 0) text += separator;
-      if (printed_ >= kMostValues) {  // at a high rank even the ends are too many
+      if (printed_ >= kMostValues) {  // with many dimensions, even the ends are too many
         text += "...";
         break;
       }

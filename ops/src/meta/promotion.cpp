@@ -29,7 +29,7 @@ std::optional<DType> common_type(DType a, DType b, DType last) {
   return std::nullopt;
 }
 
-// For operands of equal rank.
+// For operands of equal standing: two Scalars, two 0-d tensors, or two tensors with dimensions.
 DType promote(std::string_view op, DType a, DType b) {
   if (a == b) return a;
   const auto [low, high] = std::minmax(a, b);
