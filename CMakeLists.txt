@@ -26,16 +26,26 @@ set(CMAKE_CUDA_STANDARD 20)
 keyway_enable_cuda()
 
 # One folder of libkeyway. It sees the public headers of the folder that it builds on, and of none after it.
-# No call spends time in its COLD sources, so they are compiled for size.
+# No call spends time in its COLD sources, so they are compiled for size, and as one file, which parses the headers once.
 function(keyway_add_part name)
   cmake_parse_arguments(PARSE_ARGV 1 part "" "BUILDS_ON" "SOURCES;COLD;USES")
-  add_library(keyway_${name} OBJECT ${part_SOURCES} ${part_COLD})
-  set_source_files_properties(${part_COLD} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+  add_library(keyway_${name} OBJECT ${part_SOURCES})
   target_include_directories(keyway_${name} PUBLIC include PRIVATE src)
   target_link_libraries(keyway_${name} PUBLIC ${part_BUILDS_ON} PRIVATE ${part_USES})
   target_link_libraries(keyway PRIVATE $<BUILD_INTERFACE:keyway_${name}> ${part_USES})
   target_include_directories(keyway PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   install(DIRECTORY include/ TYPE INCLUDE)
+  if(part_COLD)
+    set(together ${CMAKE_CURRENT_BINARY_DIR}/cold.cxx)
+    list(TRANSFORM part_COLD REPLACE "^src/(.*)" "#include \"\\1\"\n" OUTPUT_VARIABLE includes)
+    string(JOIN "" includes ${includes})
+    file(CONFIGURE OUTPUT ${together} CONTENT "${includes}")
+    target_sources(keyway_${name} PRIVATE ${together})
+    set_source_files_properties(${together} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+    # Never built. It puts each of those sources in compile_commands.json, for the linter and for editors.
+    add_library(keyway_${name}_apart OBJECT EXCLUDE_FROM_ALL ${part_COLD})
+    target_include_directories(keyway_${name}_apart PRIVATE $<TARGET_PROPERTY:keyway_${name},INCLUDE_DIRECTORIES>)
+  endif()
 endfunction()
 
 if(KEYWAY_STATIC)

@@ -16,9 +16,9 @@ namespace {
 constexpr DType kDType = DType::Int16;
 constexpr int64_t kGibibyte = int64_t{1} << 30U;
 constexpr int64_t kWindow = 64;
-constexpr int64_t kCount = (int64_t{1} << 31U) + 4099;
+constexpr int64_t kLargeCount = (int64_t{1} << 31U) + 4099;
 constexpr std::array<int64_t, 5> kStarts = {0, 4099 - kWindow, (int64_t{1} << 30U) - (kWindow / 2),
-                                            (int64_t{1} << 31U) - (kWindow / 2), kCount - kWindow};
+                                            (int64_t{1} << 31U) - (kWindow / 2), kLargeCount - kWindow};
 constexpr int64_t kWindows = std::ssize(kStarts);
 
 // What Linux could give without swapping.
@@ -32,7 +32,7 @@ int64_t available_bytes() {
   return 0;
 }
 
-// A view of a tensor with kCount elements, and of its windows laid end to end, that have the same elements.
+// A view of a tensor with kLargeCount elements, and of its windows laid end to end, that have the same elements.
 struct Views {
   const char* about;
   Geometry large;
@@ -44,7 +44,7 @@ const std::array<Views, 3>& all_views() {
   static const std::array<Views, 3> kViews = {{
       {"that begins past 4 GiB", {{16}, {2}, kStarts[4] + 1}, {{16}, {2}, (4 * kWindow) + 1}, 5},
       {"whose rows are over 4 GiB apart", {{2, 16}, {kStarts[4], 1}}, {{2, 16}, {4 * kWindow, 1}}, 9},
-      {"of over 2^31 elements", {{kCount}, {1}}, {{kWindows * kWindow}, {1}}, 17},
+      {"of over 2^31 elements", {{kLargeCount}, {1}}, {{kWindows * kWindow}, {1}}, 17},
   }};
   return kViews;
 }
@@ -62,7 +62,7 @@ void copy_windows(const Tensor& large, const Tensor& small, bool to_large) {
 
 // A large tensor's windows, and anything else as it is.
 IValue windows_of(const IValue& value) {
-  if (!value.is_tensor() || value.to<Tensor>().numel() != kCount) return value;
+  if (!value.is_tensor() || value.to<Tensor>().numel() != kLargeCount) return value;
   const Tensor small = empty({kWindows * kWindow}, value.to<Tensor>().dtype());
   copy_windows(value.to<Tensor>(), small, false);
   return small;
@@ -72,7 +72,7 @@ IValue windows_of(const IValue& value) {
 void compare_call(const std::string& op, const Views& views, Device device,
                   FunctionRef<Sample(const Tensor&)> make_args) {
   const Tensor small = testing::random_tensor({kWindows * kWindow}, kDType);
-  const Tensor large = Tensor::allocate({.sizes = {kCount}, .strides = {1}}, kDType, device);
+  const Tensor large = Tensor::allocate({.sizes = {kLargeCount}, .strides = {1}}, kDType, device);
   copy_windows(large, small, true);
   const IValue got = call(op, make_args(large.view(views.large)))[0];
   drain(device);
@@ -87,7 +87,7 @@ void compare_call(const std::string& op, const Views& views, Device device,
 
 // The first call is on equal tensors, and the second on ones whose last elements differ.
 void compare_equal(const Views& views, Device device) {
-  const Tensor x = Tensor::allocate({.sizes = {kCount}, .strides = {1}}, kDType, device).view(views.large);
+  const Tensor x = Tensor::allocate({.sizes = {kLargeCount}, .strides = {1}}, kDType, device).view(views.large);
   const Tensor seven = to(tensor<int16_t>({7}, {}), device);
   fill_(x, 7);
   if (!equal(x, expand(seven, x.sizes()))) throw Fault{"after fill_, its elements are not all equal to that value."};

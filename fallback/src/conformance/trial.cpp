@@ -19,7 +19,7 @@ std::byte* address_in(const Storage& storage, int64_t offset) {
   return static_cast<std::byte*>(storage.data()) + offset;
 }
 
-std::string text_of(const Trial::Refusal& refusal) {
+std::string wording_of(const Trial::Refusal& refusal) {
   return concat(refusal.code ? testing::name_of(*refusal.code) : "an exception that is no Error", " (", refusal.message,
                 ")");
 }
@@ -192,8 +192,8 @@ void judge(const Trial& got, const Trial& expected, const Comparison& how) {
   if (expected.refusal && !got.refusal)
     throw Fault{concat("it should be refused, as on the CPU: ", expected.refusal->message)};
   if (got.refusal && expected.refusal && got.refusal->code != expected.refusal->code) {
-    throw Fault{concat("it is refused with ", text_of(*got.refusal), ", but on the CPU with ",
-                       text_of(*expected.refusal), ".")};
+    throw Fault{concat("it is refused with ", wording_of(*got.refusal), ", but on the CPU with ",
+                       wording_of(*expected.refusal), ".")};
   }
   for (size_t i = 0; i < got.results.size(); ++i) {
     if (const auto found = compare(got.results[i], expected.results[i], how))

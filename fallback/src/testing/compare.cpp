@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "cpu/stand_ins.h"
 
@@ -17,8 +16,6 @@ namespace {
 
 using Number = std::complex<double>;
 using testing::Tolerance;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The gap between neighbouring numbers of that size.
 double ulp_of(double size, DType dtype) {
@@ -39,13 +36,13 @@ bool is_finite(Number number) { return std::isfinite(number.real()) && std::isfi
 
 // The error as a multiple of what is allowed, so that 1 or less is close. `atol` has been worked out.
 double excess_of(Number got, Number expected, DType dtype, const Tolerance& tolerance, double atol) {
-  if (is_nan(got) || is_nan(expected)) return is_nan(got) && is_nan(expected) ? 0 : kInfinity;
+  if (is_nan(got) || is_nan(expected)) return is_nan(got) && is_nan(expected) ? 0 : INFINITY;
   const double size = std::abs(expected);
   const bool loose = tolerance.rtol > 0 || atol > 0;
   const bool wrong_sign =
       kind_of(dtype) == DTypeKind::Floating && std::signbit(got.real()) != std::signbit(expected.real());
   if (got == expected) return wrong_sign && !loose ? 2 : 0;
-  if (!is_finite(got) || !is_finite(expected)) return kInfinity;
+  if (!is_finite(got) || !is_finite(expected)) return INFINITY;
   const double ulp = ulp_of(size, dtype);
   const double allowed = std::max(size != 0 && !wrong_sign ? tolerance.ulps * ulp : 0, atol + (tolerance.rtol * size));
   const double error = std::abs(got - expected);
