@@ -24,7 +24,7 @@ class Shell : public TemporaryFolder {
     const ScopedVariable plugins("PLUGINS", std::filesystem::path(plugin_path("npu")).parent_path());
     const std::string whole =
         R"(keyway() { "$KEYWAY" "$@"; }; cd "$FOLDER"; exec >"$STREAMS/out" 2>"$STREAMS/err"; )" + script;
-    const int status = std::system(whole.c_str());
+    const int status = std::system(whole.c_str());  // NOLINT(bugprone-command-processor): the test is a script
     return {WEXITSTATUS(status), read_file(streams / "out"), read_file(streams / "err")};
   }
 

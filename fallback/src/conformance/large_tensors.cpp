@@ -63,7 +63,7 @@ void copy_windows(const Tensor& large, const Tensor& small, bool to_large) {
 // A large tensor's windows, and anything else as it is.
 IValue windows_of(const IValue& value) {
   if (!value.is_tensor() || value.to<Tensor>().numel() != kLargeCount) return value;
-  const Tensor small = empty({kWindows * kWindow}, value.to<Tensor>().dtype());
+  Tensor small = empty({kWindows * kWindow}, value.to<Tensor>().dtype());
   copy_windows(value.to<Tensor>(), small, false);
   return small;
 }

@@ -51,7 +51,7 @@ void apply_policy(const OperatorHandle& op, TensorTypeId backend, FallbackPolicy
 // One of the fallbacks that this thread is inside.
 class Frame {
  public:
-  Frame(const OperatorHandle& op, TensorTypeId backend) : op_(op), backend_(backend), outer_(innermost) {
+  Frame(const OperatorHandle& op, TensorTypeId backend) : op_(op), backend_(backend) {
     for (const Frame* frame = outer_; frame != nullptr; frame = frame->outer_) {
       if (frame->op_ != op || frame->backend_ != backend) continue;
       fail(ErrorCode::NoKernel, op.name(), " recurses: while it was falling back from ", backend,
@@ -68,7 +68,7 @@ class Frame {
 
   OperatorHandle op_;
   TensorTypeId backend_;
-  const Frame* outer_;
+  const Frame* outer_ = innermost;
 };
 
 }  // namespace

@@ -75,6 +75,7 @@ Managed* export_tensor(const Tensor& tensor) {
   if (!device.is_cpu() && device.type().name() != "CUDA")
     fail(ErrorCode::DeviceMismatch, "to_dlpack: ", device, " is neither the CPU nor CUDA.");
   auto held =
+      // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set next
       std::make_unique<Export>(Export{.managed = {}, .storage = tensor.storage(), .geometry = tensor.geometry()});
   held->managed.dl_tensor = {.data = tensor.raw_data(),
                              .device = {device.is_cpu() ? kDLCPU : kDLCUDA, device.is_cpu() ? 0 : device.index()},
