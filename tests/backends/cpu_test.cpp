@@ -161,8 +161,10 @@ TEST_CASE("a power that the dtype holds is exact on the CPU") {
       };
       for (int base = -2000; base <= 2000; ++base) {
         double power = 1;
-        for (int exponent = 0; exponent < 60 && std::abs(power) < top; ++exponent, power *= base)
+        for (int exponent = 0; exponent < 60 && std::abs(power) < top; ++exponent) {
           add(base, exponent, base == 0 ? std::abs(power) : power);
+          power *= base;
+        }
         add(base * base, 0.5, std::abs(base));
       }
       for (int exponent = -149; exponent < 128; ++exponent) add(2, exponent, std::ldexp(1, exponent));
