@@ -18,7 +18,7 @@ struct Cell {
   std::string op;
   std::string dtype;
   std::string data;
-  std::string layout;
+  std::string arrangement;
   int64_t rows = 0;
   int64_t columns = 0;
 };
@@ -56,7 +56,7 @@ class Matrix {
  public:
   // Reads a cell from each line, and answers with the nanoseconds for an element.
   int run() {
-    while (std::cin >> cell_.op >> cell_.dtype >> cell_.data >> cell_.layout >> cell_.rows >> cell_.columns)
+    while (std::cin >> cell_.op >> cell_.dtype >> cell_.data >> cell_.arrangement >> cell_.rows >> cell_.columns)
       std::cout << best_time(work()) / static_cast<double>(cell_.rows * cell_.columns) << '\n';
     return 0;
   }
@@ -65,7 +65,8 @@ class Matrix {
   using Tensor = typename Side::Tensor;
 
   // `role` tells apart tensors that would otherwise be one.
-  Tensor tensor(const std::string& role, const std::string& data, const std::string& layout, const std::string& dtype) {
+  Tensor tensor(const std::string& role, const std::string& data, const std::string& arrangement,
+                const std::string& dtype) {
     const auto [rows, columns] = std::pair(cell_.rows, cell_.columns);
     Tensor& flat = made_[role + data + dtype + std::to_string(rows)];
     if (!flat.defined()) {
@@ -74,19 +75,19 @@ class Matrix {
         values.push_back(cell_value(data, dtype == "int32", std::ssize(values)));
       flat = Side::make({values.begin(), values.begin() + (2 * rows * columns)}, dtype.c_str());
     }
-    if (layout == "transposed") return Side::as_strided(flat, {rows, columns}, {1, rows});
-    if (layout == "alternate") return Side::as_strided(flat, {rows, columns}, {2 * columns, 2});
-    return Side::as_strided(flat, {rows, columns}, {layout == "broadcast" ? 0 : columns, 1});
+    if (arrangement == "transposed") return Side::as_strided(flat, {rows, columns}, {1, rows});
+    if (arrangement == "alternate") return Side::as_strided(flat, {rows, columns}, {2 * columns, 2});
+    return Side::as_strided(flat, {rows, columns}, {arrangement == "broadcast" ? 0 : columns, 1});
   }
 
   std::function<void()> work() {
-    const auto& [op, dtype, data, layout, rows, columns] = cell_;
-    const Tensor x = tensor("x", data, layout == "broadcast" && op != "to" ? "dense" : layout, dtype);
+    const auto& [op, dtype, data, arrangement, rows, columns] = cell_;
+    const Tensor x = tensor("x", data, arrangement == "broadcast" && op != "to" ? "contiguous" : arrangement, dtype);
     const bool whole = op == "pow" && (data != "positive" || dtype == "int32");
-    const Tensor y =
-        tensor("y", whole ? "whole" : "signed", layout == "transposed" && op != "equal" ? "dense" : layout, dtype);
+    const Tensor y = tensor("y", whole ? "whole" : "signed",
+                            arrangement == "transposed" && op != "equal" ? "contiguous" : arrangement, dtype);
     const std::string other = dtype == "float32" ? "float16" : "float32";
-    const Tensor out = tensor("out", "signed", op == "fill" ? layout : "dense", op == "to" ? other : dtype);
+    const Tensor out = tensor("out", "signed", op == "fill" ? arrangement : "contiguous", op == "to" ? other : dtype);
     if (op == "square") return [=] { Side::square_out(x, out); };
     if (op == "pow") return [=] { Side::pow_out(x, y, out); };
     if (op == "add") return [=] { Side::add_out(x, y, out); };

@@ -1,4 +1,4 @@
-"""The kernel matrix: each operator on each dtype, kind of data, layout, size and instruction set, on one thread."""
+"""The kernel matrix: each operator on each dtype, kind of data, arrangement, size and instruction set."""
 
 import argparse
 import itertools
@@ -35,7 +35,7 @@ class Cell(NamedTuple):
     op: str
     dtype: str
     data: str
-    layout: str
+    arrangement: str
     size: str
     instructions: str
 
@@ -43,10 +43,10 @@ class Cell(NamedTuple):
         return " ".join(self)
 
 
-def layouts_of(op: str) -> tuple[str, ...]:
+def arrangements_of(op: str) -> tuple[str, ...]:
     if op == "fill":
-        return ("dense", "alternate")
-    return ("dense", "transposed", "alternate", *(("broadcast",) if op in ("pow", "add", "mul", "to") else ()))
+        return ("contiguous", "alternate")
+    return ("contiguous", "transposed", "alternate", *(("broadcast",) if op in ("pow", "add", "mul", "to") else ()))
 
 
 def all_cells(instruction_sets: list[str]) -> Iterator[Cell]:
@@ -54,7 +54,7 @@ def all_cells(instruction_sets: list[str]) -> Iterator[Cell]:
         if dtype == "int32" and not re.fullmatch(r"[a-z_]+\d*", op):
             continue
         data = ("positive", "signed", "zeros") if op in POWERS else ("signed",)  # only pow looks at its values
-        for rest in itertools.product(data, layouts_of(op), SIZES, instruction_sets):
+        for rest in itertools.product(data, arrangements_of(op), SIZES, instruction_sets):
             yield Cell(op, dtype, *rest)
 
 

@@ -28,19 +28,27 @@ def flat(role: str, data: str, dtype: str, count: int) -> NDArray[Any]:
     return values.astype(dtype)
 
 
-def work(op: str, dtype: str, data: str, layout: str, rows: int, columns: int) -> Callable[[], object]:
-    def array(role: str, data: str, layout: str, dtype: str) -> NDArray[Any]:
-        steps = {"transposed": (1, rows), "alternate": (2 * columns, 2), "broadcast": (0, 1), "dense": (columns, 1)}
+def work(op: str, dtype: str, data: str, arrangement: str, rows: int, columns: int) -> Callable[[], object]:
+    def array(role: str, data: str, arrangement: str, dtype: str) -> NDArray[Any]:
+        steps = {
+            "transposed": (1, rows),
+            "alternate": (2 * columns, 2),
+            "broadcast": (0, 1),
+            "contiguous": (columns, 1),
+        }
         values = flat(role, data, dtype, 2 * rows * columns)
-        return as_strided(values, (rows, columns), [step * values.itemsize for step in steps[layout]])
+        return as_strided(values, (rows, columns), [step * values.itemsize for step in steps[arrangement]])
 
-    x = array("x", data, "dense" if layout == "broadcast" and op != "to" else layout, dtype)
+    x = array("x", data, "contiguous" if arrangement == "broadcast" and op != "to" else arrangement, dtype)
     whole = op == "pow" and (data != "positive" or dtype == "int32")
     y = array(
-        "y", "whole" if whole else "signed", "dense" if layout == "transposed" and op != "equal" else layout, dtype
+        "y",
+        "whole" if whole else "signed",
+        "contiguous" if arrangement == "transposed" and op != "equal" else arrangement,
+        dtype,
     )
     other = "float16" if dtype == "float32" else "float32"
-    out = array("out", "signed", layout if op == "fill" else "dense", other if op == "to" else dtype)
+    out = array("out", "signed", arrangement if op == "fill" else "contiguous", other if op == "to" else dtype)
     if op.startswith("pow_"):
         exponent = float(op.removeprefix("pow_"))
         return partial(np.power, x, int(exponent) if exponent.is_integer() else exponent, out)
@@ -73,9 +81,10 @@ def best_time(call: Callable[[], object]) -> float:
 def main() -> None:
     np.seterr(all="ignore")
     for line in sys.stdin:
-        op, dtype, data, layout, *sizes = line.split()
+        op, dtype, data, arrangement, *sizes = line.split()
         rows, columns = map(int, sizes)
-        print(0 if dtype == "bfloat16" else best_time(work(op, dtype, data, layout, rows, columns)) / (rows * columns))
+        took = 0 if dtype == "bfloat16" else best_time(work(op, dtype, data, arrangement, rows, columns))
+        print(took / (rows * columns))
 
 
 if __name__ == "__main__":

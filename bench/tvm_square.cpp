@@ -1,4 +1,4 @@
-// square as a function of TVM-FFI's, for python_side.py. It takes one dense float32 tensor, and checks nothing.
+// square as a function of TVM-FFI's, for python_side.py. It takes one contiguous float32 tensor, and checks nothing.
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/function.h>
 
