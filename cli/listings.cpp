@@ -30,12 +30,15 @@ void print_table(const std::vector<Row>& rows) {
 
 std::string coverage_name(Coverage coverage) { return coverage == Coverage::Nothing ? "-" : concat(coverage); }
 
-// "all", or "all but" those that it lacks. The storage dtypes have no arithmetic, so they are left out.
+// "all", "all but" those that it lacks, or those that it has if they are fewer. The storage dtypes have no arithmetic,
+// so they are left out.
 std::string dtypes_text(DTypeSet dtypes) {
-  std::vector<std::string> lacking;
+  std::vector<std::string> present, lacking;
   for (size_t index = 0; index < kDTypeCount; ++index) {
-    if (const auto dtype = static_cast<DType>(index); !dtypes.has(dtype)) lacking.push_back(concat(dtype));
+    const auto dtype = static_cast<DType>(index);
+    (dtypes.has(dtype) ? present : lacking).push_back(concat(dtype));
   }
+  if (present.size() < lacking.size()) return present.empty() ? "none" : absl::StrJoin(present, ", ");
   return lacking.empty() ? "all" : "all but " + absl::StrJoin(lacking, ", ");
 }
 

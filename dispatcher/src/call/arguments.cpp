@@ -201,8 +201,8 @@ void check_results(const DispatchTable& table, const DirectKernel& kernel, IValu
 void check_signature(const DispatchTable& table, const SignatureInfo& signature) {
   const Entry& entry = entry_of(table);
   if (const std::optional<std::string> mismatch = find_mismatch(entry.schema, signature)) {
-    fail(ErrorCode::TypeMismatch, entry.name, ": the function type given to typed() ", *mismatch, ".\nThe schema is ",
-         entry.schema);
+    fail(ErrorCode::TypeMismatch, entry.name, ": the function type of this unboxed call ", *mismatch,
+         ".\nThe schema is ", entry.schema);
   }
 }
 

@@ -47,14 +47,14 @@ KEYWAY_API void add_samples(Library& library, std::string_view op, std::function
                             SampleOptions options = {}, SourceLine where = SourceLine::here());
 // As add_samples with SampleOptions whose `outputs` is an empty list, but with a bound for devices in `ulps`: units in
 // the last place, where one unit is the gap between neighbouring numbers of the result's dtype at the expected value.
+// It does not tighten the CPU's own check: for one bound in every comparison, use SampleOptions::tolerance.
 //
 // On a sample exactly as `make` gave it, each floating or complex element from the kernel that a call runs on a device
 // may differ from the CPU's by only `ulps` units. There is no relative or absolute tolerance, so 0 asks for the same
 // numbers, and an expected zero must be met exactly. Integers and bools must always be equal.
 //
 // Every other comparison (the variants of a sample, kernels that a call does not reach, and the CPU's own check) uses
-// testing::default_tolerance, with its `ulps` raised to this one if that is larger. To set one bound for all
-// comparisons, use SampleOptions::tolerance.
+// testing::default_tolerance, with its `ulps` raised to this one if that is larger.
 KEYWAY_API void add_samples(Library& library, std::string_view op, std::vector<Sample> (*make)(), double ulps,
                             SourceLine where = SourceLine::here());
 

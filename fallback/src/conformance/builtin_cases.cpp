@@ -42,8 +42,10 @@ class Arithmetic {
       : dtype_(dtype), pow_bound_(pow_bound), visitor_(visitor) {}
 
   void run() const {
-    for (const Form& form : {Form{{7}, {1}}, Form{{}, {}}, Form{{0, 3}, {3, 1}}, Form{{3, 4}, {1, 3}},
-                             Form{{3, 4}, {11, 2}, 3}, Form{{2, 3, 4}, {1, 8, 2}}, Form{{3, 4}, {0, 1}}}) {
+    // The last three have one dimension, or contiguous rows, as a kernel's quick path may look for.
+    for (const Form& form :
+         {Form{{7}, {1}}, Form{{}, {}}, Form{{0, 3}, {3, 1}}, Form{{3, 4}, {1, 3}}, Form{{3, 4}, {11, 2}, 3},
+          Form{{2, 3, 4}, {1, 8, 2}}, Form{{3, 4}, {0, 1}}, Form{{6}, {2}}, Form{{5}, {0}}, Form{{3, 4}, {6, 1}}}) {
       functional(form);
       writing(form);
     }
@@ -99,6 +101,7 @@ class Arithmetic {
       power("pow.Tensor_Tensor_out", {x(plain), x(form, 3), x(out, 1)});
       power("pow.Scalar_out", {2, x(plain), x(out, 1)});
     }
+    exact("square.out", {x(form), x(plain, 1)});
     for (const char* op : {"add", "mul"}) {
       for (const Form& out : {form, Form{{0}, {1}}}) {
         exact(concat(op, ".Tensor_out"), {x(plain), x(form, 3), x(out, 1)});

@@ -109,27 +109,39 @@ void add_forms(std::vector<Variant>& variants, const BoundCall& sample, Args res
     return value.is_tensor() && value.to<Tensor>().has_storage();
   };
   if (results.empty() || !std::ranges::all_of(results, is_dense_tensor)) return;
+  // Another form may have a kernel of its own, which must follow its inputs' strides too.
+  const auto strided_args = [&] {
+    return map_arguments(sample, [](const Tensor& each) { return testing::arranged(each, Arrangement::Strided); }).args;
+  };
   for (const OperatorHandle& form : other_forms(sample.op)) {
     if (form.argument_count() == sample.args.size()) {
       const Tensor& first = sample.args[0].to<Tensor>();
       const Tensor& result = results[0].to<Tensor>();
       if (first.sizes() != result.sizes() || first.dtype() != result.dtype()) continue;
-      Variant& in_place = variants.emplace_back(Variant{"in-place", {form, sample.args}, {0}});
-      in_place.call.args[0] = testing::arranged(first, Arrangement::Contiguous);
+      const auto add = [&](const char* label, std::vector<IValue> args, Arrangement arrangement) {
+        args[0] = testing::arranged(first, arrangement);
+        variants.push_back({label, {form, std::move(args)}, {0}});
+      };
+      add("in-place", sample.args, Arrangement::Contiguous);
+      if (options.any_strides) add("strided-in-place", strided_args(), Arrangement::Strided);
       continue;
     }
-    const auto add = [&](const char* label, FunctionRef<Tensor(const Tensor&)> make_out) {
-      Variant& variant = variants.emplace_back(Variant{label, {form, sample.args}});
+    const auto add = [&](const char* label, std::vector<IValue> args, FunctionRef<Tensor(const Tensor&)> make_out) {
+      Variant& variant = variants.emplace_back(Variant{label, {form, std::move(args)}});
       for (const IValue& result : results) {
         variant.result_arguments.push_back(variant.call.args.size());
         variant.call.args.emplace_back(make_out(result.to<Tensor>()));
       }
     };
-    add("out", [](const Tensor& result) { return poisoned_like(result, Arrangement::Contiguous); });
-    add("empty-out", [](const Tensor& result) { return empty({0}, result.dtype()); });
+    const auto poisoned = [](Arrangement arrangement) {
+      return [=](const Tensor& result) { return poisoned_like(result, arrangement); };
+    };
+    add("out", sample.args, poisoned(Arrangement::Contiguous));
+    add("empty-out", sample.args, [](const Tensor& result) { return empty({0}, result.dtype()); });
     if (!options.any_strides) continue;
-    add("transposed-out", [](const Tensor& result) { return poisoned_like(result, Arrangement::Transposed); });
-    add("strided-out", [](const Tensor& result) { return poisoned_like(result, Arrangement::Strided); });
+    add("transposed-out", sample.args, poisoned(Arrangement::Transposed));
+    add("strided-out", sample.args, poisoned(Arrangement::Strided));
+    add("out-from-strided", strided_args(), poisoned(Arrangement::Contiguous));
   }
 }
 

@@ -128,7 +128,9 @@ std::optional<std::string> compare_values(const Tensor& got, const Tensor& expec
   return concat("element ", index_text(worst, got.sizes()), " is ", ours.text(worst), ", but ", how.expected_is, " ",
                 theirs.text(worst), ". ", differing, " of ", got.numel(), " differ", allowance_text(tolerance, atol),
                 differing > 1 ? ", and that is the worst." : ".",
-                poison ? " It has the bits that the check fills fresh memory with: is it ever written?" : "");
+                poison ? " It has the bits that the check fills fresh memory with: is it ever written? Or does it come "
+                         "from a gap between an input's elements?"
+                       : "");
 }
 
 std::optional<std::string> compare_tensors(const Tensor& got, const Tensor& expected, const Comparison& how) {

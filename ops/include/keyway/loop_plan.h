@@ -52,7 +52,7 @@ struct KEYWAY_API LoopPlan {
   size_t rank = 0;
   // The number of elements that the loop visits, which is the first operand's. It may be 0.
   int64_t numel = 1;
-  // The address of each operand's first element, on that operand's device. Write only to the output.
+  // The address of each operand's first element. Write only to the output. Where buffers are handles, see place_of.
   std::byte* data[kMaxOperands];
   // Each operand's own dtype.
   DType dtypes[kMaxOperands];

@@ -95,6 +95,18 @@ TEST_CASE("planted: a kernel ignores strides") {
   });
 }
 
+TEST_CASE("planted: a quick path takes a vector, or a matrix with contiguous rows, as contiguous") {
+  const kw::Dims strides = GENERATE(kw::Dims{2}, kw::Dims{0}, kw::Dims{6, 1});
+  Suspect().has_bug("core::square", "element", [=](const Tensor& x) {
+    if (x.strides() != strides || x.numel() < 2) return right_square(x);
+    const Tensor flat = kw::zeros({x.numel()}, x.dtype());
+    // What lies after the first element in memory, as far as the storage goes.
+    const int64_t count = std::min(x.numel(), kw::span_of(x) / x.element_size());
+    kw::copy_(kw::slice(flat, 0, 0, count), host(x).view({{count}, {1}, host(x).storage_offset()}));
+    return put(kw::square(flat.view({x.sizes(), kw::contiguous_strides(x.sizes())})), x.device());
+  });
+}
+
 TEST_CASE("planted: a kernel ignores the storage offset") {
   Suspect().has_bug("core::square", "element",
                     [](const Tensor& x) { return right_square(x.view({x.sizes(), x.strides()})); });

@@ -158,6 +158,23 @@ TEST_CASE("planted: the out form takes its output as contiguous") {
   });
 }
 
+TEST_CASE("planted: the out form takes its input as contiguous") {
+  Author author;
+  author.right().lib.def("t::twice.out(Tensor x, *, Tensor(a!) out) -> Tensor(a!)");
+  author.has_bug("t::twice.out", "argument 'out'", [](const Tensor& x, const Tensor& out) {
+    kw::resize_(out, x.sizes());
+    return kw::copy_(out, twice(x.view({x.sizes(), kw::contiguous_strides(x.sizes()), x.storage_offset()})));
+  });
+}
+
+TEST_CASE("planted: the in-place form takes its input as contiguous") {
+  Author author;
+  author.right().lib.def("t::twice_(Tensor(a!) x) -> Tensor(a!)");
+  author.has_bug("t::twice_", "argument 'x'", [](const Tensor& x) {
+    return kw::copy_(x, twice(x.view({x.sizes(), kw::contiguous_strides(x.sizes()), x.storage_offset()})));
+  });
+}
+
 TEST_CASE("planted: the in-place form differs") {
   Author author;
   author.right().lib.def("t::twice_(Tensor(a!) x) -> Tensor(a!)");
