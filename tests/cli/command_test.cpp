@@ -206,7 +206,7 @@ TEST_CASE("devices lists each device or says why it cannot") {
       shell.output(R"(keyway --plugin "$PLUGINS/libfaulting.so" --plugin "$PLUGINS/libnpu.so" devices | tr -s ' ')");
   CHECK(out.starts_with("device name memory dtypes\ncpu - "));
   CHECK(contains(out, "\nfaulting:0 Lazy 0 1.0 GiB all\nfaulting:1 Lazy 1 1.0 GiB all\nnpu - - all\n"));
-  CHECK(contains(shell.output(R"(keyway --plugin "$PLUGINS/libnarrow.so" devices)"), "GiB  float32\n"));
+  CHECK(contains(shell.output(R"(keyway --plugin "$PLUGINS/libnarrow.so" devices | tr -s ' ')"), "GiB float32\n"));
   shell.check_fails("keyway --plugin absent devices", 1, "no installed plugin has that name");
 }
 

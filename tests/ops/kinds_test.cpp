@@ -111,6 +111,6 @@ TEST_CASE("set_data refuses anything else with both names and changes nothing") 
   const Tensor tagged(kw::make_ref<Tagged>(on("acc")));
   KEYWAY_REFUSES(kw::set_data(x, tagged), TypeMismatch, "CPU", "acc", "kinds");
   KEYWAY_REFUSES(kw::set_data(tagged, tagged), InvalidArgument, "share_fields");
-  KEYWAY_REFUSES(kw::set_data(kw::with_names(x, {"N"}), counting({2, 2})), TypeMismatch, "rank");
+  KEYWAY_REFUSES(kw::set_data(kw::with_names(x, {"N"}), counting({2, 2})), TypeMismatch, "number of dimensions");
   CHECK(kw::to_string(x) == "float32[2] on cpu\n[0.0, 1.0]");
 }

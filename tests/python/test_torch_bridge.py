@@ -1,5 +1,6 @@
 """keyway.torch.expose."""
 
+import sys
 from pathlib import Path
 
 import keyway as kw
@@ -105,7 +106,10 @@ def test_an_operator_with_no_derivative_says_so_in_backward(plugins):
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_elementwise_operators_compile_once_for_a_dozen_shapes(lib, plugins, backend):
+def test_elementwise_operators_compile_once_for_a_dozen_shapes(lib, plugins, backend, monkeypatch):
+    # conda's PyTorch keeps its headers in its own environment, where Inductor does not look from a virtual one.
+    monkeypatch.setenv("CPATH", f"{sys.base_prefix}/include")
+
     @lib.op
     def scale(x: kw.Tensor, by: float = 2) -> kw.Tensor:
         return core.mul(x, by)
