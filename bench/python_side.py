@@ -1,9 +1,11 @@
 """The calls from Python, for one side. It takes the side and a filter, and prints JSON as the other programs do."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import timeit
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -87,8 +89,11 @@ def seconds_of(cases: dict[str, Case]) -> dict[str, float]:
 
 
 def seconds_to_import(module: str) -> float:
+    """With compiled bytecode, as pip leaves a package. The first run writes it, whatever the environment says."""
     script = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
-    return min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5))
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        return min(float(subprocess.check_output([sys.executable, "-c", script], env=environment)) for _ in range(6))
 
 
 def main() -> None:
