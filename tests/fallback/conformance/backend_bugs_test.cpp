@@ -54,7 +54,7 @@ struct Suspect {
   }
   template <class F>
   kw::CheckResult has_bug(const char* op, std::string_view part, F kernel, bool large = false) {
-    lib.impl(op, id, kernel);
+    lib.impl(op, id, std::move(kernel));
     // The wildcard leaves out its other overloads.
     return expect_found("suspect:1", {.only = kw::concat(op, "/*"), .large = large}, part);
   }
