@@ -25,27 +25,36 @@ include(cmake/keyway-test.cmake)
 set(CMAKE_CUDA_STANDARD 20)
 keyway_enable_cuda()
 
+# Compiles some of a target's sources as one file, which parses their headers once.
+function(keyway_compile_together target file)
+  if(NOT ARGN)
+    return()
+  endif()
+  list(TRANSFORM ARGN REPLACE "^src/(.*)" "#include \"\\1\"\n" OUTPUT_VARIABLE includes)
+  string(JOIN "" includes ${includes})
+  file(CONFIGURE OUTPUT ${file} CONTENT "${includes}")
+  target_sources(${target} PRIVATE ${file})
+  # Never built. It puts each of those sources in compile_commands.json, for the linter and for editors.
+  cmake_path(GET file STEM group)
+  add_library(${target}_${group}_apart OBJECT EXCLUDE_FROM_ALL ${ARGN})
+  target_include_directories(${target}_${group}_apart PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
+endfunction()
+
 # One folder of libkeyway. It sees the public headers of the folder that it builds on, and of none after it.
-# No call spends time in its COLD sources, so they are compiled for size, and as one file, which parses the headers once.
+# - SOURCES are compiled one by one. The fastest paths are among them, since a compiler inlines less in a large file.
+# - TOGETHER sources are compiled as one file.
+# - COLD sources are too, and for size, since no call spends time in them.
 function(keyway_add_part name)
-  cmake_parse_arguments(PARSE_ARGV 1 part "" "BUILDS_ON" "SOURCES;COLD;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "BUILDS_ON" "SOURCES;TOGETHER;COLD;USES")
   add_library(keyway_${name} OBJECT ${part_SOURCES})
   target_include_directories(keyway_${name} PUBLIC include PRIVATE src)
   target_link_libraries(keyway_${name} PUBLIC ${part_BUILDS_ON} PRIVATE ${part_USES})
   target_link_libraries(keyway PRIVATE $<BUILD_INTERFACE:keyway_${name}> ${part_USES})
   target_include_directories(keyway PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   install(DIRECTORY include/ TYPE INCLUDE)
-  if(part_COLD)
-    set(together ${CMAKE_CURRENT_BINARY_DIR}/cold.cxx)
-    list(TRANSFORM part_COLD REPLACE "^src/(.*)" "#include \"\\1\"\n" OUTPUT_VARIABLE includes)
-    string(JOIN "" includes ${includes})
-    file(CONFIGURE OUTPUT ${together} CONTENT "${includes}")
-    target_sources(keyway_${name} PRIVATE ${together})
-    set_source_files_properties(${together} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-    # Never built. It puts each of those sources in compile_commands.json, for the linter and for editors.
-    add_library(keyway_${name}_apart OBJECT EXCLUDE_FROM_ALL ${part_COLD})
-    target_include_directories(keyway_${name}_apart PRIVATE $<TARGET_PROPERTY:keyway_${name},INCLUDE_DIRECTORIES>)
-  endif()
+  keyway_compile_together(keyway_${name} ${CMAKE_CURRENT_BINARY_DIR}/together.cxx ${part_TOGETHER})
+  keyway_compile_together(keyway_${name} ${CMAKE_CURRENT_BINARY_DIR}/cold.cxx ${part_COLD})
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/cold.cxx PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endfunction()
 
 if(KEYWAY_STATIC)

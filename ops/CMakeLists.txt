@@ -2,14 +2,15 @@ keyway_add_part(ops
   BUILDS_ON keyway_dispatcher
   USES absl::cleanup
   SOURCES
-    src/builtin/copy.cpp src/builtin/device_copy.cpp src/builtin/factories.cpp src/builtin/host_traffic.cpp
-    src/builtin/ops.cpp src/builtin/register.cpp src/builtin/reshape.cpp src/builtin/sum.cpp src/builtin/transfer.cpp
-    src/builtin/views.cpp
+    src/builtin/factories.cpp src/builtin/ops.cpp src/builtin/views.cpp
     src/loops/block_loop.cpp src/loops/convert.cpp src/loops/loop_plan.cpp src/loops/parallel.cpp
     src/loops/tiled_loop.cpp src/loops/transpose.cpp
     src/meta/meta.cpp src/meta/overlap.cpp src/meta/promotion.cpp
-    src/sparse/sparse.cpp src/sparse/sparse_kernels.cpp
     src/structured/outputs.cpp
+  TOGETHER
+    src/builtin/copy.cpp src/builtin/device_copy.cpp src/builtin/host_traffic.cpp src/builtin/register.cpp
+    src/builtin/reshape.cpp src/builtin/sum.cpp src/builtin/transfer.cpp
+    src/sparse/sparse.cpp src/sparse/sparse_kernels.cpp
   COLD
     src/builtin/print.cpp
     src/structured/forms.cpp)
