@@ -9,6 +9,7 @@
 #include "checks.h"
 #include "errors.h"
 #include "guards.h"
+#include "numpy_arrays.h"
 #include "operator_object.h"
 #include "registrations.h"
 #include "small_types.h"
@@ -125,6 +126,7 @@ NB_MODULE(_core, module) {
   using namespace keyway::python;
   nb::set_leak_warnings(false);  // the registry keeps Python's kernels to the end, on purpose
   module.attr("version") = KEYWAY_VERSION;
+  prepare_numpy_arrays();
   bind_errors();
   bind_small_types(module);
   bind_tensor(module);

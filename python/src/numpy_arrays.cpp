@@ -12,7 +12,14 @@ PyTypeObject* numpy_array_type = nullptr;
 
 namespace {
 
-constexpr const char* kOwnerName = "keyway.storage";
+// The base of an array that Keyway returns. It keeps the storage alive, and from growing. A capsule would do, but costs
+// more, since Python's garbage collector knows of capsules.
+struct Owner {
+  PyObject head;
+  Storage* storage;
+};
+
+PyTypeObject* owner_type = nullptr;
 
 // By DType. The others are those of ml_dtypes, which have Keyway's names.
 constexpr std::array<int, kDTypeCount> kTypeNumbers = {
@@ -39,7 +46,7 @@ DType dtype_of(PyArrayObject* array) {
     return dtypes;
   }();
   if (const int number = PyArray_TYPE(array); number < NPY_NOTYPE) {
-    if (const std::optional<DType> dtype = kByNumber[static_cast<size_t>(number)]) return *dtype;
+    if (const std::optional<DType>& dtype = kByNumber[static_cast<size_t>(number)]) return *dtype;
   }
   return dtype_from(reinterpret_cast<PyObject*>(PyArray_DESCR(array)));
 }
@@ -70,8 +77,7 @@ const char* obstacle_in(PyArrayObject* array, int64_t element_bytes) {
 Storage* own_storage(PyArrayObject* array) {
   PyObject* base = PyArray_BASE(array);
   while (base != nullptr && PyArray_Check(base)) base = PyArray_BASE(reinterpret_cast<PyArrayObject*>(base));
-  if (base == nullptr || PyCapsule_IsValid(base, kOwnerName) == 0) return nullptr;
-  return static_cast<Storage*>(PyCapsule_GetPointer(base, kOwnerName));
+  return base != nullptr && Py_TYPE(base) == owner_type ? reinterpret_cast<Owner*>(base)->storage : nullptr;
 }
 
 Tensor share(PyArrayObject* array, DType dtype) {
@@ -99,18 +105,30 @@ Tensor share(PyArrayObject* array, DType dtype) {
   return tensor;
 }
 
-// It keeps the storage alive, and from growing.
+PyTypeObject* make_owner_type() {
+  const destructor destroy = [](PyObject* self) {
+    Ref<Storage>::adopt(reinterpret_cast<Owner*>(self)->storage)->unpin();
+    PyObject_Free(self);
+    Py_DECREF(owner_type);
+  };
+  PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(destroy)}, {}};
+  PyType_Spec spec{"keyway.StorageOwner", sizeof(Owner), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE, slots};
+  return reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
+}
+
 nb::object owner_of(Storage& storage) {
-  nb::object owner = checked(PyCapsule_New(&storage, kOwnerName, [](PyObject* self) {
-    Ref<Storage>::adopt(static_cast<Storage*>(PyCapsule_GetContext(self)))->unpin();
-  }));
-  PyCapsule_SetContext(owner.ptr(), &storage);  // which is read with no comparing of names
+  auto* owner = PyObject_New(Owner, owner_type);
+  if (owner == nullptr) throw nb::python_error();
+  owner->storage = &storage;
   storage.retain();
   storage.pin();
-  return owner;
+  return nb::steal(&owner->head);
 }
 
 }  // namespace
+
+void prepare_numpy_arrays() { owner_type = make_owner_type(); }
 
 bool is_numpy_array(nb::handle object) { return is_numpy_in_use() && PyArray_Check(object.ptr()); }
 

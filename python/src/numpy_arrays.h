@@ -7,6 +7,9 @@
 
 namespace keyway::python {
 
+// Called once, as the module is imported.
+void prepare_numpy_arrays();
+
 bool is_numpy_array(nb::handle object);
 // Quicker, but true only of numpy.ndarray itself, and only once one has been seen.
 extern PyTypeObject* numpy_array_type;

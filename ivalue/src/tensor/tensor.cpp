@@ -7,7 +7,7 @@ namespace {
 
 // The product of the sizes. Their bytes must fit in int64 even if one of them is 0, so that no partial product
 // anywhere can overflow.
-int64_t count_elements(ListRef<int64_t> sizes, DType dtype) {
+int64_t count_elements(const Dims& sizes, DType dtype) {
   if (static_cast<size_t>(dtype) >= kAllDTypeCount)
     fail_unnamed(ErrorCode::InvalidArgument, static_cast<int>(dtype), " is not a dtype.");
   int64_t count = 1;
@@ -30,8 +30,9 @@ struct Measures {
 };
 
 Measures measure(const Geometry& geometry, DType dtype) {
-  const ListRef<int64_t> sizes = geometry.sizes;
-  const ListRef<int64_t> strides = geometry.strides;
+  // Not ListRefs: those would be stored for the messages' sake, and read back in a way that stalls the processor.
+  const Dims& sizes = geometry.sizes;
+  const Dims& strides = geometry.strides;
   if (sizes.size() != strides.size()) {
     fail_unnamed(ErrorCode::InvalidArgument, "The shape ", sizes, " and the strides ", strides, " differ in length.");
   }
@@ -187,9 +188,10 @@ Tensor Tensor::wrap(Memory memory, Geometry geometry, DType dtype, Device device
     fail_unnamed(ErrorCode::InvalidArgument, "The data of a ", dtype, " tensor must be aligned to ", alignment,
                  " bytes.");
   }
-  const auto storage = make_ref<Storage>(Memory{.data = memory.data}, bytes, device);
+  auto owned = make_ref<Storage>(Memory{.data = memory.data}, bytes, device);
+  Storage* storage = owned.get();
   storage->state_.read_only = read_only;
-  Tensor tensor(make_ref<TensorImpl>(storage, std::move(geometry), dtype));
+  Tensor tensor(make_ref<TensorImpl>(std::move(owned), std::move(geometry), dtype));
   storage->memory_ = memory;  // only now, when nothing can fail
   return tensor;
 }
