@@ -2,8 +2,8 @@ keyway_add_part(dispatcher
   BUILDS_ON keyway_ivalue
   USES absl::cleanup absl::strings Threads::Threads
   SOURCES
-    src/call/arguments.cpp src/call/boxed_call.cpp src/call/conditions.cpp src/call/general_path.cpp src/call/marks.cpp
-    src/call/operator_handle.cpp src/call/overloads.cpp src/call/thread_state.cpp
+    src/call/arguments.cpp src/call/boxed_call.cpp src/call/conditions.cpp src/call/general_path.cpp
+    src/call/locked_call.cpp src/call/marks.cpp src/call/operator_handle.cpp src/call/overloads.cpp src/call/thread_state.cpp
   TOGETHER
     src/c_api/c_backends.cpp src/c_api/c_calls.cpp src/c_api/c_devices.cpp src/c_api/c_errors.cpp src/c_api/c_values.cpp
     src/call/abi1_kernels.cpp src/call/conversions.cpp src/call/refusal.cpp
