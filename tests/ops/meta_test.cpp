@@ -70,6 +70,12 @@ TEST_CASE("a result keeps its inputs' order of dimensions") {
   CHECK(kw::square(kw::expand(on("meta", {3}), {2, 3})).is_contiguous());
 }
 
+TEST_CASE("a result has neither the offset nor the unused strides of a contiguous input") {
+  const Tensor view = counting({12}).view({.sizes = {2, 1, 3}, .strides = {3, 50, 1}, .offset = 4});
+  REQUIRE(view.is_contiguous());
+  CHECK(kw::meta::square(view).geometry() == kw::Geometry{.sizes = {2, 1, 3}, .strides = {3, 3, 1}});
+}
+
 TEST_CASE("Meta checks arguments as a real backend does") {
   KEYWAY_REFUSES(kw::pow(meta(DType::Int32), -1), InvalidArgument, "negative");
   KEYWAY_REFUSES(kw::pow_(meta(DType::Int32), 0.5), TypeMismatch, "float32", "int32");

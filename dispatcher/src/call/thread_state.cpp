@@ -1,5 +1,7 @@
 #include <keyway/thread_state.h>
 
+#include <atomic>
+
 #include "ids/id_table.h"
 
 namespace keyway {
@@ -10,7 +12,10 @@ KEYWAY_THREAD_LOCAL ThreadState detail::current_thread_state;
 namespace {
 
 void set_thread_state(ThreadState state) noexcept {
-  detail::current_thread_state = state;
+  // One at a time: a compiler would join the two registers in memory, which stalls the processor.
+  detail::current_thread_state.included = state.included;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  detail::current_thread_state.excluded = state.excluded;
   // ABI 1's calls only add ids. That is enough for excluded layers, which cannot be a call's only id.
   const detail::IdTable& ids = detail::id_table();
   const bool only_layers = (state.excluded - (ids.all - ids.backends)).empty();

@@ -5,6 +5,7 @@
 
 #include <keyway/tensor.h>
 
+#include <array>
 #include <memory>
 
 #ifndef DLPACK_DLPACK_H_  // another library may have brought its own copy
@@ -24,7 +25,7 @@ inline constexpr DLDataType kStorageTypes[kAllDTypeCount - kDTypeCount] = {{10, 
 template <class Managed>
 concept HasFlags = requires(Managed managed) { managed.flags; };
 
-inline DLDataType dlpack_type(DType dtype) {
+constexpr DLDataType dlpack_type(DType dtype) {
   if (is_storage_dtype(dtype)) return kStorageTypes[static_cast<size_t>(dtype) - kDTypeCount];
   uint8_t code = is_unsigned(dtype) ? kDLUInt : kDLInt;
   if (dtype == DType::Bool) code = kBoolCode;
@@ -34,8 +35,13 @@ inline DLDataType dlpack_type(DType dtype) {
 }
 
 inline DType dtype_of(DLDataType type) {
-  for (size_t index = 0; index < kAllDTypeCount; ++index) {
-    const DLDataType ours = dlpack_type(static_cast<DType>(index));
+  static constexpr auto kTypes = [] {
+    std::array<DLDataType, kAllDTypeCount> types{};
+    for (size_t index = 0; index < types.size(); ++index) types[index] = dlpack_type(static_cast<DType>(index));
+    return types;
+  }();
+  for (size_t index = 0; index < kTypes.size(); ++index) {
+    const DLDataType ours = kTypes[index];
     if (ours.code == type.code && ours.bits == type.bits && ours.lanes == type.lanes) return static_cast<DType>(index);
   }
   fail(ErrorCode::TypeMismatch, "from_dlpack: no dtype has the code ", type.code, ", ", type.bits, " bits and ",
@@ -51,11 +57,13 @@ inline Device device_of(DLDevice device) {
 
 template <class Managed>
 struct Export {
+  explicit Export(const Tensor& tensor) : storage(tensor.storage()), geometry(tensor.geometry()) {}
+
   static void release(Managed* self) {
     end_export(*std::unique_ptr<Export>(static_cast<Export*>(self->manager_ctx))->storage);
   }
 
-  Managed managed;
+  Managed managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): export_tensor sets the device
   Ref<Storage> storage;
   Geometry geometry;
 };
@@ -74,9 +82,7 @@ Managed* export_tensor(const Tensor& tensor) {
   const Device device = tensor.device();
   if (!device.is_cpu() && device.type().name() != "CUDA")
     fail(ErrorCode::DeviceMismatch, "to_dlpack: ", device, " is neither the CPU nor CUDA.");
-  auto held =
-      // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set next
-      std::make_unique<Export>(Export{.managed = {}, .storage = tensor.storage(), .geometry = tensor.geometry()});
+  auto held = std::make_unique<Export>(tensor);
   held->managed.dl_tensor = {.data = tensor.raw_data(),
                              .device = {device.is_cpu() ? kDLCPU : kDLCUDA, device.is_cpu() ? 0 : device.index()},
                              .ndim = static_cast<int>(tensor.dim()),

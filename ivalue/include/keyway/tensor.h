@@ -16,6 +16,9 @@ namespace keyway {
 class Tensor;
 template <class T>
 struct Traits;
+namespace detail {
+struct Measures;
+}
 
 // Which elements of a storage a dense tensor sees. The element at index (i, j, ...) is number `offset + i * strides[0]
 // + j * strides[1] + ...` of the storage. Strides and offset count elements, not bytes. A Geometry is checked when a
@@ -85,6 +88,10 @@ class KEYWAY_API TensorImpl : public Counted {
  private:
   friend class Tensor;
   friend KEYWAY_API void set_data(const Tensor& tensor, const Tensor& source);
+
+  // For a geometry that has been measured, and found to fit in `storage`.
+  [[gnu::visibility("hidden")]] TensorImpl(const detail::Measures& measures, Ref<Storage>&& storage,
+                                           Geometry&& geometry, DType dtype, uint64_t kind = kKind) noexcept;
 
   TensorTypeSet type_set_;  // with the flags
   Ref<Storage> storage_;

@@ -3,7 +3,16 @@
 #include <algorithm>
 
 namespace keyway {
+
+struct detail::Measures {
+  int64_t numel;
+  int64_t bytes;
+  bool contiguous;
+};
+
 namespace {
+
+using detail::Measures;
 
 // The product of the sizes. Their bytes must fit in int64 even if one of them is 0, so that no partial product
 // anywhere can overflow.
@@ -22,12 +31,6 @@ int64_t count_elements(const Dims& sizes, DType dtype) {
   }
   return count;
 }
-
-struct Measures {
-  int64_t numel;
-  int64_t bytes;
-  bool contiguous;
-};
 
 Measures measure(const Geometry& geometry, DType dtype) {
   // Not ListRefs: those would be stored for the messages' sake, and read back in a way that stalls the processor.
@@ -60,6 +63,17 @@ Measures measure(const Geometry& geometry, DType dtype) {
   return {.numel = numel, .bytes = numel == 0 ? 0 : bytes, .contiguous = contiguous || numel == 0};
 }
 
+Measures measure_within(const Ref<Storage>& storage, const Geometry& geometry, DType dtype) {
+  if (!storage) fail_unnamed(ErrorCode::InvalidArgument, "A strided tensor needs a storage.");
+  const Measures measures = measure(geometry, dtype);
+  if (measures.bytes > storage->bytes()) {
+    fail_unnamed(ErrorCode::InvalidArgument, "A ", dtype, " view of shape ", geometry.sizes, ", strides ",
+                 geometry.strides, " and offset ", geometry.offset, " needs ", measures.bytes,
+                 " bytes, but its storage has ", storage->bytes(), ".");
+  }
+  return measures;
+}
+
 TensorTypeSet flags_for(DType dtype, bool read_only) {
   return (is_storage_dtype(dtype) ? TensorTypeSet(detail::kStorageDTypeFlag) : TensorTypeSet()) |
          (read_only ? TensorTypeSet(detail::kReadOnlyFlag) : TensorTypeSet());
@@ -70,19 +84,18 @@ TensorTypeSet flags_for(DType dtype, bool read_only) {
 int64_t storage_bytes(const Geometry& geometry, DType dtype) { return measure(geometry, dtype).bytes; }
 
 TensorImpl::TensorImpl(Ref<Storage> storage, Geometry geometry, DType dtype, uint64_t kind)
-    : storage_(std::move(storage)), dtype_(dtype), geometry_(std::move(geometry)), kind_(kind) {
-  if (!storage_) fail_unnamed(ErrorCode::InvalidArgument, "A strided tensor needs a storage.");
-  const Measures measures = measure(geometry_, dtype);
-  if (measures.bytes > storage_->bytes()) {
-    fail_unnamed(ErrorCode::InvalidArgument, "A ", dtype, " view of shape ", geometry_.sizes, ", strides ",
-                 geometry_.strides, " and offset ", geometry_.offset, " needs ", measures.bytes,
-                 " bytes, but its storage has ", storage_->bytes(), ".");
-  }
-  numel_ = measures.numel;
-  contiguous_ = measures.contiguous;
-  device_ = storage_->device();
-  type_set_ = device_.type() | flags_for(dtype, storage_->is_read_only());
-}
+    : TensorImpl(measure_within(storage, geometry, dtype), std::move(storage), std::move(geometry), dtype, kind) {}
+
+TensorImpl::TensorImpl(const Measures& measures, Ref<Storage>&& storage, Geometry&& geometry, DType dtype,
+                       uint64_t kind) noexcept
+    : type_set_(storage->device().type() | flags_for(dtype, storage->is_read_only())),
+      storage_(std::move(storage)),
+      numel_(measures.numel),
+      device_(storage_->device()),
+      dtype_(dtype),
+      contiguous_(measures.contiguous),
+      geometry_(std::move(geometry)),
+      kind_(kind) {}
 
 TensorImpl::TensorImpl(uint64_t kind, Dims sizes, DType dtype, Device device, Layout layout)
     : type_set_(backend_for(device, layout) | flags_for(dtype, false)),
@@ -169,8 +182,9 @@ Counted* TensorImpl::attachment(TensorTypeId layer) const {
 }
 
 [[gnu::flatten]] Tensor Tensor::allocate(Geometry geometry, DType dtype, Device device) {
-  auto storage = make_ref<Storage>(storage_bytes(geometry, dtype), device);
-  return Tensor(make_ref<TensorImpl>(std::move(storage), std::move(geometry), dtype));
+  const Measures measures = measure(geometry, dtype);
+  auto storage = make_ref<Storage>(measures.bytes, device);
+  return Tensor(Ref<TensorImpl>::adopt(new TensorImpl(measures, std::move(storage), std::move(geometry), dtype)));
 }
 
 [[gnu::flatten]] Tensor Tensor::wrap(Memory memory, Geometry geometry, DType dtype, Device device) {
@@ -182,16 +196,16 @@ Tensor Tensor::wrap_read_only(Memory memory, Geometry geometry, DType dtype, Dev
 }
 
 Tensor Tensor::wrap(Memory memory, Geometry geometry, DType dtype, Device device, bool read_only) {
-  const int64_t bytes = storage_bytes(geometry, dtype);
+  const Measures measures = measure(geometry, dtype);
   const int64_t alignment = keyway::element_size(dtype) / (kind_of(dtype) == DTypeKind::Complex ? 2 : 1);
-  if (bytes != 0 && reinterpret_cast<intptr_t>(memory.data) % alignment != 0) {
+  if (measures.bytes != 0 && (reinterpret_cast<intptr_t>(memory.data) & (alignment - 1)) != 0) {
     fail_unnamed(ErrorCode::InvalidArgument, "The data of a ", dtype, " tensor must be aligned to ", alignment,
                  " bytes.");
   }
-  auto owned = make_ref<Storage>(Memory{.data = memory.data}, bytes, device);
+  auto owned = make_ref<Storage>(Memory{.data = memory.data}, measures.bytes, device);
   Storage* storage = owned.get();
   storage->state_.read_only = read_only;
-  Tensor tensor(make_ref<TensorImpl>(std::move(owned), std::move(geometry), dtype));
+  Tensor tensor(Ref<TensorImpl>::adopt(new TensorImpl(measures, std::move(owned), std::move(geometry), dtype)));
   storage->memory_ = memory;  // only now, when nothing can fail
   return tensor;
 }

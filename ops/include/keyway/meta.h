@@ -83,6 +83,9 @@ class KEYWAY_API TensorSpec {
   bool is_elementwise() const { return elementwise_; }
 
  private:
+  // A contiguous result with the shape and device of `model`, which is dense.
+  [[gnu::visibility("hidden")]] TensorSpec(const Tensor& model, DType dtype);
+
   Geometry geometry_;
   DType dtype_;
   Device device_;

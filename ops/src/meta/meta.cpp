@@ -76,10 +76,21 @@ const Tensor* common_model(ListRef<Operand> operands) {
 
 }  // namespace
 
+// The strides are written in place, since to move those of contiguous_strides would stall the processor. The model's
+// own will not do: a stride that is never taken may be anything.
+TensorSpec::TensorSpec(const Tensor& model, DType dtype)
+    : geometry_(model.geometry()), dtype_(dtype), device_(model.device()) {
+  geometry_.offset = 0;
+  int64_t stride = 1;
+  for (size_t dim = geometry_.sizes.size(); dim-- > 0;) {
+    geometry_.strides[dim] = stride;
+    stride *= std::max<int64_t>(geometry_.sizes[dim], 1);
+  }
+}
+
 TensorSpec TensorSpec::elementwise(std::string_view op, ListRef<Operand> operands, DType dtype) {
   const Tensor* model = common_model(operands);
-  TensorSpec spec =
-      model != nullptr ? TensorSpec(model->sizes(), dtype, model->device()) : broadcast_spec(op, operands, dtype);
+  TensorSpec spec = model != nullptr ? TensorSpec(*model, dtype) : broadcast_spec(op, operands, dtype);
   spec.elementwise_ = true;
   return spec;
 }

@@ -122,7 +122,7 @@ Tensor with_values(const Tensor& self, const Tensor& values) {
   return Tensor(make_ref<SparseImpl>(to(SparseImpl::of(self).places(), values.device()), values, self.sizes()));
 }
 
-Tensor to_kernel(const Tensor& self, TensorOptions options) {
+Tensor sparse_to_kernel(const Tensor& self, TensorOptions options) {
   const Layout layout = options.has_layout() ? options.layout() : self.layout();
   if (layout == Layout::Opaque) fail(ErrorCode::InvalidArgument, "to: it cannot make a sparse tensor opaque.");
   if (layout == Layout::Strided) return to(densify(self), options);
@@ -174,7 +174,7 @@ TensorTypeId register_sparse_backend(Library& library, std::string_view name, Te
   library.together([&] {
     id = library.backend(name, device_type, Layout::Sparse, where);
     library.impl<empty_kernel>("core::empty", id, {}, where);
-    library.impl<to_kernel>("core::to", id, {}, where);
+    library.impl<sparse_to_kernel>("core::to", id, {}, where);
     library.impl<square_kernel>("core::square", id, {}, where);
     library.impl<pow_kernel>("core::pow.Tensor_Scalar", id, {}, where);
     library.impl<pow_in_place_kernel>("core::pow_.Scalar", id, {}, where);
