@@ -76,7 +76,7 @@ void bind_checks(nb::module_& module) {
   nb::class_<Tolerance>(module, "Tolerance").def(nb::init<double, double, std::optional<double>>());
 
   module.def("check", check);
-  module.def("usable_devices", testing::usable_devices, nb::call_guard<InKeyway>());
+  module.def("usable_devices", testing::usable_devices, nb::call_guard<ContextGuards, WithoutGil>());
   module.def("find_difference", [](const nb::tuple& pair, std::optional<Tolerance> tolerance) {
     Arguments arguments;
     const IValue both = arguments.take(pair);

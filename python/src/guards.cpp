@@ -34,20 +34,34 @@ void update_context(nb::handle added) {
   checked(PyContextVar_Set(variable, nb::tuple(kept).ptr()));
 }
 
+// What the open guards of one tuple add, so that each call need not look at them all. It is under the GIL.
+struct Summary {
+  nb::handle guards;  // an owned reference, so that no other tuple can take its address
+  ThreadState adds;
+  bool is_stale = false;  // whether any guard has begun or ended since
+} summary;
+
+[[gnu::noinline]] void summarize(nb::handle guards) {
+  ThreadState adds;
+  for (const nb::handle each : nb::borrow<nb::tuple>(guards)) {
+    const Guard& guard = guard_of(each);
+    if (guard.stage != Guard::Stage::Open) continue;
+    adds.included |= guard.adds.included;
+    adds.excluded |= guard.adds.excluded;
+  }
+  std::exchange(summary, {.guards = guards.inc_ref(), .adds = adds}).guards.dec_ref();
+}
+
 }  // namespace
 
 size_t open_guards = 0;
 
-std::optional<ThreadStateGuard> InKeyway::apply_guards() {
+std::optional<ThreadStateGuard> ContextGuards::apply_guards() {
+  guards_ = guards_of_context();
+  if (summary.is_stale || !guards_.is(summary.guards)) summarize(guards_);
   const ThreadState before = detail::current_thread_state;
-  ThreadState state = before;
-  const nb::object guards = guards_of_context();
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(guards.ptr()); ++i) {
-    const Guard& guard = guard_of(PyTuple_GET_ITEM(guards.ptr(), i));
-    if (guard.stage != Guard::Stage::Open) continue;
-    state.included |= guard.adds.included;
-    state.excluded |= guard.adds.excluded;
-  }
+  const ThreadState state{.included = before.included | summary.adds.included,
+                          .excluded = before.excluded | summary.adds.excluded};
   if (state == before) return std::nullopt;  // as in a call that a layer passes on
   return std::optional<ThreadStateGuard>(std::in_place, state);
 }
@@ -66,9 +80,11 @@ void bind_guards(nb::module_& module) {
              update_context(self.h);
              self.p->stage = Guard::Stage::Open;
              ++open_guards;
+             summary.is_stale = true;
            })
       .def("__exit__", [](Guard& self, const nb::args& /*exception*/) {
         if (std::exchange(self.stage, Guard::Stage::Ended) == Guard::Stage::Open) --open_guards;
+        summary.is_stale = true;
         update_context({});
       });
 }

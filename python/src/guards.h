@@ -13,21 +13,25 @@ namespace keyway::python {
 // In all contexts. It is under the GIL.
 extern size_t open_guards;
 
-// The scope of anything that can run kernels: the context's guards are in force, and the GIL is released.
-class InKeyway {
+// While it lasts, the context's guards are in force on this thread. It begins and ends under the GIL.
+class ContextGuards {
  public:
-  InKeyway() = default;
+  ContextGuards() = default;
 
  private:
-  static std::optional<ThreadStateGuard> apply_guards();
+  std::optional<ThreadStateGuard> apply_guards();
 
+  // Held until the scope ends. Python 3.12 and later add to half of a reference count and subtract from all of it, so
+  // to drop a reference at once stalls the processor.
+  nb::object guards_;
   std::optional<ThreadStateGuard> state_ = open_guards == 0 ? std::nullopt : apply_guards();
-  WithoutGil unlocked_;
 };
 
+// For anything that can run kernels: the context's guards are in force, and the GIL is released.
 template <class Body>
 auto in_keyway(const Body& body) {
-  const InKeyway scope;
+  const ContextGuards guards;
+  const WithoutGil unlocked;
   return body();
 }
 

@@ -1,7 +1,7 @@
 // The GIL, and references to Python objects that C++ code may drop on any thread.
 //
-// Keyway is never entered with the GIL held if it could run a kernel, since that kernel may wait for a worker that runs
-// a Python one. And dropping a reference never waits for the GIL, since that can happen under any lock.
+// No kernel but a Python one ever runs with the GIL held, since it may wait for a worker that runs a Python one. And
+// dropping a reference never waits for the GIL, since that can happen under any lock.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -11,6 +11,7 @@
 #include "errors.h"
 #include "guards.h"
 #include "last_choice.h"
+#include "python_kernels.h"
 #include "small_types.h"
 #include "values.h"
 
@@ -32,6 +33,8 @@ struct OperatorObject {
 };
 
 PyTypeObject* operator_type = nullptr;
+detail::BoxedFunction python_kernel_function = nullptr;
+PyObject* redispatch_name = nullptr;  // interned, as the names in Python's code are
 
 Target& target_of(PyObject* self) { return *reinterpret_cast<OperatorObject*>(self)->target; }
 
@@ -112,14 +115,21 @@ nb::object with_overload(Target& target, const Given& given, const Use& use) {
   return returned;
 }
 
-// `call(op, args, results)` is made without the GIL.
+// `call(op, gil, args, results)` keeps the GIL if its kernel is in Python, which would only take it again.
 template <class Call>
 nb::object run_call(Target& target, const Given& given, const Call& call) {
   return with_overload(target, given, [&](const Arguments& arguments, const OperatorHandle& op, Args args) {
     arguments.prepare_writes(op, args);
     nb::object returned;
     detail::with_scratch(op.result_count(), [&](Results results) {
-      in_keyway([&] { call(op, args, results); });
+      {
+        const ContextGuards guards;
+        std::optional<WithoutGil> unlocked;
+        const auto release = [&] {
+          if (!unlocked) unlocked.emplace();
+        };
+        call(op, {.kept_for = python_kernel_function, .release = release}, args.data(), results.data());
+      }
       returned = arguments.give_back_all(results);
     });
     return returned;
@@ -129,7 +139,7 @@ nb::object run_call(Target& target, const Given& given, const Call& call) {
 [[gnu::flatten]] PyObject* vectorcall(PyObject* self, PyObject* const* objects, size_t count, PyObject* keywords) {
   return for_python([&] {
     return run_call(target_of(self), {objects, static_cast<size_t>(PyVectorcall_NARGS(count)), keywords},
-                    [](const OperatorHandle& op, Args args, Results results) { op.call_boxed(args, results); });
+                    detail::call_with_lock);
   });
 }
 
@@ -139,9 +149,10 @@ nb::object run_call(Target& target, const Given& given, const Call& call) {
     if (count == 0 || !nb::handle(objects[0]).type().is(kTypeSet))
       fail(ErrorCode::TypeMismatch, "redispatch takes a TypeSet first, such as the `below` that a layer is given.");
     const TensorTypeSet below = *nb::inst_ptr<TensorTypeSet>(objects[0]);
-    return run_call(
-        target_of(self), {objects + 1, static_cast<size_t>(count - 1), keywords},
-        [&](const OperatorHandle& op, Args args, Results results) { op.redispatch_boxed(below, args, results); });
+    return run_call(target_of(self), {objects + 1, static_cast<size_t>(count - 1), keywords},
+                    [&](const OperatorHandle& op, const detail::BindingLock& gil, const IValue* args, IValue* results) {
+                      detail::redispatch_with_lock(op, gil, below, args, results);
+                    });
   });
 }
 
@@ -166,11 +177,9 @@ nb::object make_operator(Target target) {
 bool is_one_overload(const Target& target) { return target.name.find('.') != std::string::npos; }
 
 // A name that is not an ordinary attribute is an overload's.
-PyObject* get_attribute(PyObject* self, PyObject* attribute) {
+[[gnu::noinline]] PyObject* find_attribute(PyObject* self, PyObject* attribute) {
   return for_python([&] {
     Target& target = target_of(self);
-    static PyObject* const kRedispatch = PyUnicode_InternFromString("redispatch");
-    if (attribute == kRedispatch && target.redispatch) return target.redispatch;
     if (PyObject* known = PyDict_GetItem(target.attributes.ptr(), attribute)) return nb::borrow(known);
     const std::string_view name = text_of(attribute);
     PyObject* ordinary = PyObject_GenericGetAttr(self, attribute);
@@ -189,6 +198,11 @@ PyObject* get_attribute(PyObject* self, PyObject* attribute) {
     target.attributes[nb::handle(attribute)] = overload;
     return overload;
   });
+}
+
+PyObject* get_attribute(PyObject* self, PyObject* attribute) {
+  const nb::object& bound = target_of(self).redispatch;
+  return attribute == redispatch_name && bound ? bound.inc_ref().ptr() : find_attribute(self, attribute);
 }
 
 nb::object name_of(const Target& target) {
@@ -270,6 +284,8 @@ void bind_operator(nb::module_& module) {
       slots};
   const nb::handle type = checked(PyType_FromSpec(&spec)).release();
   operator_type = reinterpret_cast<PyTypeObject*>(type.ptr());
+  python_kernel_function = PythonKernel::boxed_function();
+  redispatch_name = checked(PyUnicode_InternFromString("redispatch")).release().ptr();
   module.attr("Operator") = type;
 
   module.def("find_op", [](const std::string& name) {

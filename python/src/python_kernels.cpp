@@ -63,7 +63,11 @@ void check_stack(const OperatorHandle& op) {
 // A layer is mostly given the same set as the time before.
 nb::object type_set_object(TensorTypeSet set) {
   static nb::handle last;
-  if (!last || *nb::inst_ptr<TensorTypeSet>(last) != set) std::exchange(last, nb::cast(set).release()).dec_ref();
+  static TensorTypeSet last_set;
+  if (!last || last_set != set) {
+    std::exchange(last, nb::cast(set).release()).dec_ref();
+    last_set = set;
+  }
   return nb::borrow(last);
 }
 
@@ -134,6 +138,12 @@ struct BackwardObject {
     const nb::object keywords = role == Role::Layer ? nb::object() : keyword_names(op.schema());
     store_results(op, objects.pass_to(function.get(), keywords), results);
   });
+}
+
+detail::BoxedFunction PythonKernel::boxed_function() {
+  const detail::KernelFunctions any = detail::make_boxed_kernel(PythonKernel{Held(nb::none()), Role::Backend});
+  any.destroy(any.context);
+  return any.boxed;
 }
 
 Derivative python_derivative(nb::handle function) {

@@ -3,11 +3,13 @@
 #include "dlpack_exchange.h"
 
 namespace keyway::python {
+
+PyTypeObject* torch_tensor_type = nullptr;
+
 namespace {
 
 // Under the GIL. Null until PyTorch has been imported.
 PyObject* torch_module = nullptr;
-PyTypeObject* torch_tensor_type = nullptr;
 
 bool is_true(const nb::object& answer) { return answer.ptr() == Py_True; }
 

@@ -7,6 +7,9 @@
 namespace keyway::python {
 
 bool is_torch_tensor(nb::handle object);
+// Quicker, but true only of torch.Tensor itself, and only once one has been seen.
+extern PyTypeObject* torch_tensor_type;
+inline bool is_known_torch_tensor(nb::handle object) { return Py_TYPE(object.ptr()) == torch_tensor_type; }
 
 // An error if the tensor needs a gradient, or has no plain memory. One that is conjugated or negated is copied.
 Imported from_torch(nb::handle tensor);

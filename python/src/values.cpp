@@ -63,6 +63,12 @@ nb::object convert_back(const IValue& value, FunctionRef<nb::object(const Tensor
 
 }  // namespace
 
+// Not inlined, since a compiler would take it for a rare branch of its caller, and compile it for size.
+[[gnu::noinline]] IValue Arguments::borrow_other(nb::handle object) {
+  if (!is_known_numpy_array(object) && !is_known_torch_tensor(object)) return take(object);
+  return detail::Boxes::borrow_handle(Value::Tensor, *import_array(object));
+}
+
 IValue Arguments::convert(nb::handle object, size_t depth) {
   PyObject* const raw = object.ptr();
   if (const TensorObject* own = as_tensor_object(object)) {
@@ -70,7 +76,6 @@ IValue Arguments::convert(nb::handle object, size_t depth) {
     sources_.push_back({.object = nb::borrow(object), .kind = Kind::Keyway});
     return own->tensor;
   }
-  if (is_known_numpy_array(object)) return {import_array(object)};  // the commonest of what is tried below
   if (object.is_none()) return {};
   if (PyBool_Check(raw)) return raw == Py_True;
   if (PyLong_Check(raw)) return integer_from(object);
@@ -81,7 +86,7 @@ IValue Arguments::convert(nb::handle object, size_t depth) {
     const nb::bytes bytes(checked(PyUnicode_AsEncodedString(raw, "utf-8", "surrogateescape")));
     return std::string_view(bytes.c_str(), bytes.size());
   }
-  if (Tensor tensor = import_array(object); tensor.defined()) return {std::move(tensor)};
+  if (const Tensor* tensor = import_array(object)) return *tensor;
   if (PyFloat_Check(raw)) return PyFloat_AS_DOUBLE(raw);
   if (PyComplex_Check(raw)) return std::complex<double>(PyComplex_RealAsDouble(raw), PyComplex_ImagAsDouble(raw));
   if (is_numpy_scalar(object)) {
@@ -110,14 +115,14 @@ IValue Arguments::convert_container(nb::handle object, size_t depth) {
   return PyList_Check(object.ptr()) ? list(items) : tuple(items);
 }
 
-Tensor Arguments::import_array(nb::handle object) {
+const Tensor* Arguments::import_array(nb::handle object) {
   // An array that is given twice, as an input and as `out`, is one tensor. A long list is not searched.
   for (size_t i = 0; i < std::min<size_t>(sources_.size(), 16); ++i) {
-    if (sources_[i].object.is(object)) return sources_[i].imported.tensor;
+    if (sources_[i].object.is(object)) return &sources_[i].imported.tensor;
   }
   Kind kind = Kind::Other;
   Imported imported;
-  if (is_known_numpy_array(object) || is_numpy_array(object)) {
+  if (is_known_numpy_array(object) || (!is_known_torch_tensor(object) && is_numpy_array(object))) {
     kind = Kind::NumPy;
     imported = from_numpy(object);
   } else if (is_torch_tensor(object)) {
@@ -129,18 +134,17 @@ Tensor Arguments::import_array(nb::handle object) {
   } else if (!object.is_type() && nb::hasattr(object, "__dlpack__")) {
     imported = from_dlpack_protocol(object);
   } else {
-    return {};
+    return nullptr;
   }
-  Tensor tensor = imported.tensor;
-  const Device device = tensor.device();
+  const Device device = imported.tensor.device();
   if (const ExchangeApi* api = device.is_cpu() ? nullptr : exchange_api_of(object)) {
     const Stream stream = producer_stream(*api, device);
     if (stream != current_stream(device)) streams_.emplace_front(stream);
   }
   has_copied_ = has_copied_ || imported.copied_since != nullptr;
-  sources_.push_back(
-      {.object = nb::borrow(object), .kind = kind, .imported = std::move(imported), .shape = shape_hash(tensor)});
-  return tensor;
+  const uint64_t shape = shape_hash(imported.tensor);
+  sources_.push_back({.object = nb::borrow(object), .kind = kind, .imported = std::move(imported), .shape = shape});
+  return &sources_.back().imported.tensor;
 }
 
 void Arguments::check_writes(const OperatorHandle& op, Args args) const {
@@ -166,6 +170,11 @@ nb::object Arguments::give_back_tensor(Tensor tensor) const {
     if (const TensorObject* own = as_tensor_object(object); own != nullptr && own->tensor.is_same(tensor))
       return nb::borrow(object);
   }
+  return sources_.empty() ? tensor_object(std::move(tensor)) : give_back_to_source(std::move(tensor));
+}
+
+// Not inlined, as borrow_other is not.
+[[gnu::noinline]] nb::object Arguments::give_back_to_source(Tensor tensor) const {
   for (const Source& source : sources_) {
     const bool unchanged = source.kind == Kind::Keyway
                                ? as_tensor_object(source.object)->tensor.is_same(tensor)
@@ -173,7 +182,7 @@ nb::object Arguments::give_back_tensor(Tensor tensor) const {
                                      shape_hash(tensor) == source.shape;
     if (unchanged) return source.object;
   }
-  if (sources_.empty() || is_own_first_ || !is_exportable(tensor)) return tensor_object(std::move(tensor));
+  if (is_own_first_ || !is_exportable(tensor)) return tensor_object(std::move(tensor));
   const Source& first = sources_[0];
   nb::object array;
   if (first.kind == Kind::NumPy) {

@@ -27,7 +27,7 @@ class Arguments {
   // One of the direct objects, from which the result may borrow.
   IValue borrow(size_t index) {
     const TensorObject* own = as_tensor_object(direct_[index]);
-    if (own == nullptr) return take(direct_[index]);
+    if (own == nullptr) return borrow_other(direct_[index]);
     is_own_first_ = is_own_first_ || sources_.empty();
     return detail::Boxes::borrow_handle(IValue::Kind::Tensor, own->tensor);
   }
@@ -58,12 +58,14 @@ class Arguments {
     uint64_t shape = 0;   // a hash of it, from before the call
   };
 
+  IValue borrow_other(nb::handle object);
   IValue convert(nb::handle object, size_t depth);
   IValue convert_container(nb::handle object, size_t depth);
-  // Undefined if it is not another library's array.
-  Tensor import_array(nb::handle object);
+  // Null if it is not another library's array. The tensor lasts as long as this object, but its handle may move.
+  const Tensor* import_array(nb::handle object);
   void check_writes(const OperatorHandle& op, Args args) const;
   nb::object give_back_tensor(Tensor tensor) const;
+  nb::object give_back_to_source(Tensor tensor) const;
   nb::object give_back_several(Results results) const;
 
   std::span<PyObject* const> direct_;

@@ -74,6 +74,17 @@ def test_guards_may_end_in_any_order_and_on_any_thread(seen):
         pass
 
 
+def test_a_guard_that_another_thread_ends_is_off_while_others_stay_open(seen):
+    with kw.include():
+        guard = kw.include("Log")
+        guard.__enter__()
+        assert is_on(seen)
+        thread = threading.Thread(target=guard.__exit__)
+        thread.start()
+        thread.join()
+        assert not is_on(seen)
+
+
 def test_each_asyncio_task_has_its_own_guards(seen):
     async def task(guard, turns):
         with guard:

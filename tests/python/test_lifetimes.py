@@ -15,7 +15,7 @@ import pytest
 core = kw.ops.core
 
 
-def test_a_call_releases_the_gil_and_threads_get_their_own_results(lib):
+def test_threads_meet_inside_a_kernel_and_get_their_own_results(lib):
     meeting = threading.Barrier(4, timeout=60)
 
     @lib.op
