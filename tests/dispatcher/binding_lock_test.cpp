@@ -66,7 +66,11 @@ TEST_CASE("a binding keeps its lock for its own kernels and for no other") {
 TEST_CASE("a binding's lock is released before a condition is asked") {
   kw::Library lib("test");
   lib.def("b::f(Tensor x) -> bool");
-  lib.impl_boxed("b::f", kw::kCPU, OwnKernel(), {.when = [](kw::Args /*args*/) { return !held; }});
+  const auto takes = [](kw::Args /*args*/) {
+    CHECK_FALSE(held);
+    return true;
+  };
+  lib.impl_boxed("b::f", kw::kCPU, OwnKernel(), {.when = takes});
   CHECK_FALSE(runs_locked(on("cpu")));
 }
 
