@@ -32,6 +32,10 @@ struct Waiting;
 extern constinit std::atomic<Waiting*> waiting;
 // Drops them. It needs the GIL.
 void release_waiting() noexcept;
+// The same, but quick if there are none. It is for the end of each call.
+inline void release_any_waiting() noexcept {
+  if (waiting.load(std::memory_order_relaxed) != nullptr) release_waiting();
+}
 
 // A reference that any thread may copy and drop.
 class Held {
@@ -50,7 +54,7 @@ class WithoutGil {
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil() {
     or_sleep_at_exit([&] { PyEval_RestoreThread(state_); });
-    if (waiting.load(std::memory_order_relaxed) != nullptr) release_waiting();
+    release_any_waiting();
   }
 
  private:

@@ -129,6 +129,7 @@ nb::object run_call(Target& target, const Given& given, const Call& call) {
           if (!unlocked) unlocked.emplace();
         };
         call(op, {.kept_for = python_kernel_function, .release = release}, args.data(), results.data());
+        if (!unlocked) release_any_waiting();
       }
       returned = arguments.give_back_all(results);
     });

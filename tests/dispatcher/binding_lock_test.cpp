@@ -1,6 +1,7 @@
 // Calls from a language binding that holds a lock, which only its own kernels may run under.
 #include <keyway/call.h>
 
+#include "support/hidden_memory.h"
 #include "support/test.h"
 
 namespace {
@@ -72,6 +73,19 @@ TEST_CASE("a binding's lock is released before a condition is asked") {
   };
   lib.impl_boxed("b::f", kw::kCPU, OwnKernel(), {.when = takes});
   CHECK_FALSE(runs_locked(on("cpu")));
+}
+
+TEST_CASE("a binding's lock is released before a backend is asked for its device") {
+  kw::Library lib("test");
+  lib.def("b::f(Tensor x) -> bool");
+  kw::DeviceFunctions functions = hidden::kSeveralDevices;
+  functions.current_device = [] {
+    CHECK_FALSE(held);
+    return hidden::current_index;
+  };
+  lib.impl<typed_kernel>("b::f", lib.backend("locked", functions));
+  held = false;
+  for (const Tensor& x : {on("locked:0"), on("locked:1")}) CHECK_FALSE(runs_locked(x));
 }
 
 TEST_CASE("a binding's lock is released on the general path") {

@@ -138,6 +138,24 @@ def test_an_array_that_another_thread_drops_is_freed(helper):
     assert alive() is None
 
 
+def test_a_python_kernels_call_frees_such_an_array_while_the_main_thread_waits(lib, helper):
+    f = lib.op("f() -> int")(lambda: 0)
+
+    def work():
+        time.sleep(0.1)
+        array = np.ones(2)
+        alive = weakref.ref(array)
+        helper.drop_on_a_thread(array)
+        del array
+        deadline = time.monotonic() + 20
+        while alive() is not None and time.monotonic() < deadline:
+            f()
+        return alive() is None
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result()
+
+
 def test_closing_a_library_frees_its_functions():
     with kw.Library("t") as lib:
         functions = [lambda x: x, lambda call: None, lambda op, below, *args: None]

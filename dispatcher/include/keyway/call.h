@@ -50,7 +50,7 @@ KEYWAY_API void with_bound_call(std::string_view name, Args args, ListRef<NamedA
 // A lock that a language binding holds, such as Python's GIL. Its own kernels need it, and no other may run under it.
 struct BindingLock {
   BoxedFunction kept_for;       // the KernelFunctions::boxed that the binding's kernels share
-  FunctionRef<void()> release;  // called before any other kernel or any condition runs, perhaps more than once
+  FunctionRef<void()> release;  // called, perhaps again, before any other kernel, a condition or a driver runs
 };
 // As call_boxed and redispatch_boxed, for a caller that holds `lock`. There must be exactly the schema's numbers of
 // `args` and `results`, and the two must not overlap.

@@ -12,6 +12,11 @@ class LockedCall : public BoxedCall {
   LockedCall(const Entry& entry, const BindingLock& lock, const IValue* args, IValue* results)
       : BoxedCall(entry, args, results), entry_(entry), lock_(lock) {}
 
+  // run_fast goes on to ask the backend for its current device, and perhaps to change that.
+  void find_device(CommonDevice& common) const {
+    lock_.release();
+    BoxedCall::find_device(common);
+  }
   // run_fast asks for these only to show them to a kernel's condition.
   Args boxed() const {
     lock_.release();
