@@ -6,29 +6,35 @@
 namespace keyway::detail {
 namespace {
 
-// A BoxedCall that releases the lock on each way that leads to code other than the binding's own kernels.
-class LockedCall : public BoxedCall {
+// The Call that run_fast describes. It acts as a BoxedCall does, but first releases the lock on each way that leads to
+// code other than the binding's own kernels.
+class LockedCall {
  public:
   LockedCall(const Entry& entry, const BindingLock& lock, const IValue* args, IValue* results)
-      : BoxedCall(entry, args, results), entry_(entry), lock_(lock) {}
+      : entry_(entry), lock_(lock), call_(entry, args, results) {}
+
+  static bool can_count_writes() { return BoxedCall::can_count_writes(); }
+  void count_writes() const { call_.count_writes(); }
+  bool may_write_read_only() const { return call_.may_write_read_only(); }
+  static bool is_direct(const DirectKernel& kernel) { return BoxedCall::is_direct(kernel); }
 
   // run_fast goes on to ask the backend for its current device, and perhaps to change that.
   void find_device(CommonDevice& common) const {
     lock_.release();
-    BoxedCall::find_device(common);
+    call_.find_device(common);
   }
   // run_fast asks for these only to show them to a kernel's condition.
   Args boxed() const {
     lock_.release();
-    return BoxedCall::boxed();
+    return call_.boxed();
   }
   void run_direct(const DirectKernel& kernel) const {
     lock_.release();
-    BoxedCall::run_direct(kernel);
+    call_.run_direct(kernel);
   }
   void run(const CallableKernel& kernel, TensorTypeSet below) const {
     if (kernel.functions.boxed != lock_.kept_for) lock_.release();
-    BoxedCall::run(kernel, below);
+    call_.run(kernel, below);
   }
   template <Hop Kind>
   [[gnu::noinline]] void in_full(TensorTypeSet offered) const {
@@ -36,12 +42,13 @@ class LockedCall : public BoxedCall {
   }
   void generally(Hop hop, TensorTypeSet offered) const {
     lock_.release();
-    BoxedCall::generally(hop, offered);
+    call_.generally(hop, offered);
   }
 
  private:
   const Entry& entry_;
   const BindingLock& lock_;
+  BoxedCall call_;
 };
 
 }  // namespace
