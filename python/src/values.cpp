@@ -122,7 +122,7 @@ const Tensor* Arguments::import_array(nb::handle object) {
   }
   Kind kind = Kind::Other;
   Imported imported;
-  if (is_known_numpy_array(object) || (!is_known_torch_tensor(object) && is_numpy_array(object))) {
+  if (is_known_numpy_array(object) || is_numpy_array(object)) {
     kind = Kind::NumPy;
     imported = from_numpy(object);
   } else if (is_torch_tensor(object)) {
