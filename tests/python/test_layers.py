@@ -31,6 +31,12 @@ def is_on(seen):
     return bool(seen)
 
 
+def end_on_another_thread(guard):
+    thread = threading.Thread(target=guard.__exit__)
+    thread.start()
+    thread.join()
+
+
 def test_a_layer_sees_calls_only_inside_its_guard(lib, seen):
     out = np.zeros(2)
     lib.fallthrough("core::equal", "Log")
@@ -66,9 +72,7 @@ def test_guards_may_end_in_any_order_and_on_any_thread(seen):
     second.__enter__()
     first.__exit__()
     assert is_on(seen)
-    thread = threading.Thread(target=second.__exit__)
-    thread.start()
-    thread.join()
+    end_on_another_thread(second)
     assert not is_on(seen)
     with pytest.raises(kw.ArgumentError, match="has been used"), first:
         pass
@@ -79,9 +83,7 @@ def test_a_guard_that_another_thread_ends_is_off_while_others_stay_open(seen):
         guard = kw.include("Log")
         guard.__enter__()
         assert is_on(seen)
-        thread = threading.Thread(target=guard.__exit__)
-        thread.start()
-        thread.join()
+        end_on_another_thread(guard)
         assert not is_on(seen)
 
 

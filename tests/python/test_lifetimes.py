@@ -127,30 +127,27 @@ def test_an_array_lives_as_long_as_its_views_and_no_longer():
     assert alive() is None
 
 
-def test_an_array_that_another_thread_drops_is_freed(helper):
+def is_freed_after_a_thread_drops_it(helper, meanwhile, seconds):
     array = np.ones(2)
     alive = weakref.ref(array)
     helper.drop_on_a_thread(array)
     del array
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + seconds
     while alive() is not None and time.monotonic() < deadline:
-        time.sleep(0.001)
-    assert alive() is None
+        meanwhile()
+    return alive() is None
+
+
+def test_an_array_that_another_thread_drops_is_freed(helper):
+    assert is_freed_after_a_thread_drops_it(helper, lambda: time.sleep(0.001), seconds=60)
 
 
 def test_a_python_kernels_call_frees_such_an_array_while_the_main_thread_waits(lib, helper):
     f = lib.op("f() -> int")(lambda: 0)
 
     def work():
-        time.sleep(0.1)
-        array = np.ones(2)
-        alive = weakref.ref(array)
-        helper.drop_on_a_thread(array)
-        del array
-        deadline = time.monotonic() + 20
-        while alive() is not None and time.monotonic() < deadline:
-            f()
-        return alive() is None
+        time.sleep(0.1)  # until the main thread waits
+        return is_freed_after_a_thread_drops_it(helper, f, seconds=20)
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(work).result()
