@@ -82,6 +82,7 @@ add_subdirectory(ops)
 add_subdirectory(fallback)
 add_subdirectory(layers)
 add_subdirectory(check)
+add_subdirectory(bridges/common)
 
 # A plugin that load_default_plugins() finds, in the build tree and once installed. An OPTIONAL one is found only by
 # load_plugin("NAME"). In a static build, a program links keyway_NAME as keyway::NAME.
@@ -123,6 +124,7 @@ endif()
 if(KEYWAY_OPENCL AND OpenCL_FOUND)
   add_subdirectory(backends/opencl)
 endif()
+add_subdirectory(bridges/pytorch)
 if(KEYWAY_CLI)
   add_subdirectory(cli)
 endif()

@@ -17,11 +17,16 @@ if(TARGET llm)  # which is built with the examples
   keyway_add_plugin(bench_user_ops user_ops.cpp)
   add_dependencies(keyway_bench bench_user_ops llm)
 endif()
+keyway_add_plugin(bench_exposed_ops exposed_keyway.cpp)
+add_dependencies(keyway_bench bench_exposed_ops)
 keyway_add_side(floor floor_side.cpp)
 
 if(EXISTS ${KEYWAY_PEERS}/lib/libtorch_cpu.so)
   keyway_add_side(pytorch EXCLUDE_FROM_ALL pytorch_calls.cpp pytorch_side.cpp)
   keyway_link_pytorch(bench_pytorch)
+  add_library(bench_native_ops MODULE EXCLUDE_FROM_ALL exposed_native.cpp)
+  keyway_link_pytorch(bench_native_ops)
+  add_dependencies(keyway_bench bench_native_ops)
 endif()
 
 file(GLOB tvm_ffi ${KEYWAY_PEERS}/lib/python3*/site-packages/tvm_ffi)

@@ -53,6 +53,15 @@ def run_round(sides: list[str], options: argparse.Namespace) -> report.Figures:
     return figures
 
 
+def bridge_table(script: str, options: argparse.Namespace) -> str:
+    """The script times all its sides in one process, and prints its table. The filter selects it by its name."""
+    if not re.search(options.filter, script):
+        return ""
+    command = [options.python, "-B", Path(__file__).with_name(f"{script}.py"), options.build / "lib"]
+    environment = os.environ | {"PYTHONPATH": str(options.build / "python"), "OMP_NUM_THREADS": "1"}
+    return "\n" + subprocess.check_output(command, env=environment, text=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True)
@@ -74,6 +83,7 @@ def main() -> None:
     print(report.comparison_table(best), report.scaling_table(best), sep="\n", end="")
     if "pytorch" in sides:
         print("", user_ops.tables(options), sep="\n", end="")
+        print(bridge_table("exposed_torch", options), end="")
     if options.chart:
         options.chart.write_text(report.chart(best), encoding="utf-8")
 

@@ -60,6 +60,14 @@ class DeviceError(Error, RuntimeError):
     code = "Backend"
 
 
+class FailedCheck(ArgumentError, RuntimeError):
+    """An `ArgumentError` from a call through PyTorch, where callers expect a failed check to be a RuntimeError."""
+
+
+class FailedTypeCheck(ArgumentTypeError, RuntimeError):
+    """As `FailedCheck`, for an `ArgumentTypeError`."""
+
+
 _CLASSES: dict[str, type[Error]] = {
     **dict.fromkeys(("InvalidArgument", "ShapeMismatch", "DeviceMismatch", "Limit"), ArgumentError),
     **dict.fromkeys(("TypeMismatch", "Ambiguous"), ArgumentTypeError),
@@ -79,6 +87,15 @@ def from_code(code: str, message: str) -> Error:
     error = (PluginError if code.startswith("Plugin") else _CLASSES.get(code, Error))(message)
     error.code = code
     return error
+
+
+def as_runtime_error(error: Error) -> Error:
+    """The exception for an error that leaves an operator which PyTorch has called."""
+    if (kind := {ArgumentError: FailedCheck, ArgumentTypeError: FailedTypeCheck}.get(type(error))) is None:
+        return error
+    converted: Error = kind(*error.args)
+    converted.code = error.code
+    return converted
 
 
 def describe(error: Exception) -> tuple[str, str]:

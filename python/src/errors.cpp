@@ -84,6 +84,16 @@ void throw_through_keyway(nb::python_error& error) {
   throw CarriedError(code_named(code), message, Held(exception));
 }
 
+void throw_from_exposed(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Carried&) {
+    throw;
+  } catch (const Error& error) {
+    throw Carried{Held(errors_module().attr("as_runtime_error")(exception_for(error)))};
+  }
+}
+
 void bind_errors() { nb::register_exception_translator(translate); }
 
 }  // namespace keyway::python

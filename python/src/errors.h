@@ -16,6 +16,9 @@ void raise_in_python() noexcept;
 // Throws an exception that Keyway can carry, and that raise_in_python turns back into the very same object.
 [[noreturn]] void throw_through_keyway(nb::python_error& error);
 
+// Throws the exception of a kernel that PyTorch has called. An error in the arguments is then a RuntimeError too.
+[[noreturn]] void throw_from_exposed(const std::exception_ptr& failure);
+
 // Runs Python code for Keyway, on any thread.
 template <class Body>
 auto in_python(const Body& body) {

@@ -16,6 +16,7 @@
 #include "small_types.h"
 #include "symbolic.h"
 #include "tensor_object.h"
+#include "torch_entry.h"
 #include "values.h"
 
 namespace keyway::python {
@@ -88,14 +89,6 @@ void bind_tensor_functions(nb::module_& module) {
   using Tensors = std::vector<Tensor>;
   using Named = std::pair<const char*, Tensor (*)(const Tensor&)>;
   module.def("from_dlpack", from_dlpack);
-  // Calls `function` with keyway.Tensors in place of arrays, and gives its results back as an operator would.
-  module.def("with_own_tensors", [](const nb::callable& function, const nb::tuple& objects) {
-    Arguments arguments;
-    const nb::object own = to_python(arguments.take(objects));
-    IValue results;
-    arguments.on_streams([&] { results = value_from(function(*own)); });
-    return arguments.give_back(results);
-  });
   for (const auto& [name, function] : {Named{"requires_grad", &requires_grad}, Named{"detach", &detach}}) {
     module.def(name, [function](nb::handle object) {
       Arguments arguments;
@@ -110,17 +103,6 @@ void bind_tensor_functions(nb::module_& module) {
         [&] { return grad(given.at(0).to<Tensor>(), given.at(1).to<Tensors>(), dy, {.create_graph = create_graph}); });
     wait_for_shared_gpus();
     return to_python(gradients);
-  });
-  module.def("grad_of_several", [](const nb::tuple& objects) {
-    const IValue given = value_from(objects);
-    nb::list gradients;
-    for (const Tensor& gradient : in_keyway([&] {
-           return detail::grad_of_several(given.at(0).to<Tensors>(), given.at(1).to<Tensors>(),
-                                          given.at(2).to<Tensors>());
-         })) {
-      gradients.append(gradient.defined() ? tensor_object(gradient) : nb::none());
-    }
-    return gradients;
   });
   module.def("synchronize", [](Device device) { synchronize(device); }, nb::call_guard<WithoutGil>());
   module.def("current_stream",
@@ -144,6 +126,7 @@ NB_MODULE(_core, module) {
   bind_trace(module);
   bind_registrations(module);
   bind_symbolic(module);
+  bind_torch_entries(module);
   bind_plugins(module);
   bind_tensor_functions(module);
 }

@@ -2,6 +2,8 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <keyway/call.h>
+#include <keyway/container_traits.h>
+#include <keyway/detail/bridged_op.h>
 #include <keyway/detail/symbolic_shapes.h>
 #include <keyway/effects.h>
 #include <keyway/explain.h>
@@ -157,6 +159,14 @@ void bind_symbolic(nb::module_& module) {
   module.def("is_pure", [](const std::string& op) { return is_pure(find_op(op)); });
   module.def("is_elementwise", [](const std::string& op) { return detail::is_elementwise(find_op(op)); });
   module.def("functional_form_of", [](const std::string& op) { return detail::functional_form_of(find_op(op)); });
+  nb::class_<detail::BridgedOp>(module, "BridgedOp")
+      .def("__init__", [](detail::BridgedOp* self, const std::string& op,
+                          size_t order) { new (self) detail::BridgedOp(find_op(op), order); })
+      .def_prop_ro("schema", &detail::BridgedOp::schema)
+      .def("needs", [](const detail::BridgedOp& self) {
+        const auto [kept, constant] = self.needs();
+        return nb::make_tuple(to_python(kept), to_python(constant));
+      });
   // Calls `body` with call_diverter set. The diverter must be the same function each time, and last for the process.
   module.def("with_diverter", [](nb::handle diverter, const nb::callable& body) {
     static size_t running = 0;

@@ -1,3 +1,4 @@
+#include <keyway/detail/framework.h>
 #include <keyway/detail/storage_watcher.h>
 #include <keyway/storage.h>
 
@@ -37,7 +38,14 @@ int64_t checked_size(int64_t bytes) {
 namespace detail {
 KEYWAY_API KEYWAY_THREAD_LOCAL uint64_t thread_token = 0;  // only binaries of 0.2.0 use it: see bump_atomically
 }
+KEYWAY_THREAD_LOCAL detail::Framework* detail::framework = nullptr;
+KEYWAY_THREAD_LOCAL std::exception_ptr* detail::kernel_failure = nullptr;
 KEYWAY_THREAD_LOCAL detail::StorageWatcher* detail::storage_watcher = nullptr;
+
+Memory detail::ask_framework(const Geometry& geometry, DType dtype, Device device) {
+  if (framework == nullptr || storage_watcher != nullptr || device.is_meta()) return {};
+  return framework->allocate(geometry, dtype, with_index(device));
+}
 
 Storage::Storage(int64_t bytes, Device device)
     : bytes_(checked_size(bytes)), device_(detail::with_index(device)), state_{.growable = true} {
@@ -75,7 +83,8 @@ void Storage::reserve(int64_t bytes) {
                  " bytes: its memory ", state_.growable ? "has been exported." : "came from outside Keyway.");
   }
   detail::check_driver(device_, state_.driver);
-  const Memory larger = allocate(bytes, device_);
+  Memory larger = detail::ask_framework({.sizes = {bytes}, .strides = {1}}, DType::UInt8, device_);
+  if (larger.data == nullptr) larger = allocate(bytes, device_);
   try {
     copy_bytes(larger.data, device_, memory_.data, device_, static_cast<size_t>(bytes_));
   } catch (...) {

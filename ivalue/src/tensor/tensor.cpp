@@ -1,3 +1,4 @@
+#include <keyway/detail/framework.h>
 #include <keyway/tensor.h>
 
 #include <algorithm>
@@ -185,8 +186,24 @@ Counted* TensorImpl::attachment(TensorTypeId layer) const {
   return nullptr;
 }
 
+[[gnu::noinline]] Tensor Tensor::allocate_in_framework(const Geometry& geometry, DType dtype, Device device) {
+  const Memory memory = detail::ask_framework(geometry, dtype, device);
+  if (memory.data == nullptr) return {};
+  try {
+    Tensor tensor = wrap(memory, geometry, dtype, device);
+    tensor.storage()->state_.growable = true;
+    return tensor;
+  } catch (...) {
+    memory.release(memory.context);
+    throw;
+  }
+}
+
 [[gnu::flatten]] Tensor Tensor::allocate(Geometry geometry, DType dtype, Device device) {
   const Measures measures = measure(geometry, dtype);
+  if (detail::framework != nullptr && measures.bytes != 0) [[unlikely]] {
+    if (Tensor lent = allocate_in_framework(geometry, dtype, device); lent.defined()) return lent;
+  }
   auto storage = make_ref<Storage>(measures.bytes, device);
   return Tensor(Ref<TensorImpl>::adopt(new TensorImpl(measures, std::move(storage), std::move(geometry), dtype)));
 }

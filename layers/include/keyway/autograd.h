@@ -35,7 +35,7 @@ struct GradOptions {
 KEYWAY_API std::vector<Tensor> grad(const Tensor& y, ListRef<Tensor> inputs, const Tensor& dy, GradOptions options);
 
 namespace detail {
-// For the bridge to PyTorch: grad for several results at once, each with its own `dy`. An input that none of them was
+// For the bridges: grad for several results at once, each with its own `dy`. An input that none of them was
 // computed from gets an undefined tensor.
 KEYWAY_API std::vector<Tensor> grad_of_several(ListRef<Tensor> ys, ListRef<Tensor> dys, ListRef<Tensor> inputs);
 KEYWAY_API std::vector<Tensor> grad_of_several(ListRef<Tensor> ys, ListRef<Tensor> dys, ListRef<Tensor> inputs,

@@ -1,6 +1,7 @@
 // grad(), which walks the graph backwards.
 #include <keyway/named.h>
 #include <keyway/ops.h>
+#include <keyway/overlap.h>
 #include <keyway/shapes.h>
 
 #include <algorithm>
@@ -159,6 +160,15 @@ Tensor seed_for(const Tensor& y, const Tensor& dy, bool create_graph) {
   return dy;
 }
 
+// Copies a gradient unless only the pass and the caller hold it. It may be dy, another input's gradient or an expanded
+// view.
+Tensor unshared(const Tensor& sum) {
+  const Storage& storage = *sum.storage();
+  const bool is_whole = is_dense(sum) && storage.bytes() == sum.numel() * sum.element_size();
+  if (sum.use_count() == 2 && storage.use_count() == 1 && !storage.is_wrapped() && is_whole) return sum;
+  return copy_(allocate_like(sum, sum.dtype(), sum.device()), sum);
+}
+
 }  // namespace
 
 std::vector<Tensor> detail::grad_of_several(ListRef<Tensor> ys, ListRef<Tensor> dys, ListRef<Tensor> inputs,
@@ -179,10 +189,9 @@ std::vector<Tensor> detail::grad_of_several(ListRef<Tensor> ys, ListRef<Tensor> 
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor sum = pass.gradient_at(targets[i]);
     if (!sum.defined()) continue;
-    // The gradient is copied, since it may be dy, another input's gradient or an expanded view. One that is recorded
-    // counts as computed from all that the roots were, so that the second derivative of a linear function is zero.
-    const Tensor own = options.create_graph ? linked(clone(sum), roots, find_op("core::clone"))
-                                            : copy_(allocate_like(sum, sum.dtype(), sum.device()), sum);
+    // One that is recorded counts as computed from all that the roots were, so that the second derivative of a linear
+    // function is zero.
+    const Tensor own = options.create_graph ? linked(clone(sum), roots, find_op("core::clone")) : unshared(sum);
     gradients[i] = with_names(own, names_of(inputs[i]));
   }
   return gradients;

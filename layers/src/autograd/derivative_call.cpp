@@ -107,6 +107,7 @@ class WriteDetector {
 };
 
 Edge output_of(const Node& node, size_t index) {
+  if (!node.given_results.empty()) return node.given_results[index];
   node.retain();
   return {.node = Ref<Node>::adopt(const_cast<Node*>(&node)), .index = index};
 }

@@ -1,4 +1,5 @@
 // The Autograd layer's kernels, which record calls.
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_join.h>
 #include <keyway/effects.h>
 #include <keyway/parallel.h>
@@ -180,6 +181,13 @@ bool has_name(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
+// A call whose results are known, for record_finished_call.
+struct FinishedCall {
+  OperatorHandle op;
+  Args results;
+};
+KEYWAY_THREAD_LOCAL const FinishedCall* finished_call = nullptr;
+
 void record(const std::shared_ptr<const Derivative>& derivative, const DerivativeOptions& options,
             const OperatorHandle& op, TensorTypeSet below, Args args, Results results) {
   if (run_unrecorded(op, below, args, results)) return;
@@ -194,7 +202,13 @@ void record(const std::shared_ptr<const Derivative>& derivative, const Derivativ
   for (Node::Input& input : node->inputs) {
     if (has_name(options.constant, schema.arguments[input.argument].name)) input.edge = {};
   }
-  run_below(op, below, args, results);
+  if (finished_call != nullptr && finished_call->op == op) {
+    std::ranges::copy(std::exchange(finished_call, nullptr)->results, results.begin());
+    for (const IValue& result : results)
+      for_each_tensor(result, [&](const Tensor& tensor) { node->given_results.push_back(detail::edge_of(tensor)); });
+  } else {
+    run_below(op, below, args, results);
+  }
   for (IValue& result : results) {
     node->results.emplace_back(result, reads("result") || reads(schema.results[node->results.size()].name));
     result = map_tensors(result, [&](const Tensor& tensor) {
@@ -257,6 +271,14 @@ void def_derivative(Library& library, std::string_view op, Derivative derivative
 DerivativeOptions derivative_options_of(const OperatorHandle& op) {
   const detail::Fact* fact = detail::find_fact(op, detail::FactKind::DerivativeOptions);
   return fact != nullptr ? *static_cast<const DerivativeOptions*>(fact->value.get()) : DerivativeOptions();
+}
+
+void detail::record_finished_call(const OperatorHandle& op, Args args, Args known, Results results) {
+  TensorTypeSet ids;
+  for (const IValue& value : args) ids |= value.type_set();
+  const FinishedCall call{.op = op, .results = known};
+  const absl::Cleanup restore = [outer = std::exchange(finished_call, &call)] { finished_call = outer; };
+  op.redispatch_boxed(ids, args, results);
 }
 
 void detail::register_autograd(Library& library) {

@@ -54,6 +54,8 @@ struct Node final : Counted {
   std::vector<Shape> outputs;
   std::vector<Saved> args;
   std::vector<Saved> results;
+  // For record_finished_call: where each result tensor came from, as far as the derivative's use of it goes.
+  std::vector<Edge> given_results;
 
  private:
   Node* next_dying_ = nullptr;
@@ -73,5 +75,9 @@ Edge edge_of(const Tensor& tensor);
 void add_output(const Ref<Node>& node, const Tensor& tensor);
 // A view of `tensor` with no layers, except that it carries Autograd if `edge` has a node.
 Tensor with_edge(const Tensor& tensor, const Edge& edge);
+
+// Records a call of an operator that has a derivative, as if its kernel had returned `known`, and runs no kernel. Some
+// argument must require a gradient. A second derivative treats the tensors of `known` as inputs in their own right.
+void record_finished_call(const OperatorHandle& op, Args args, Args known, Results results);
 
 }  // namespace keyway::detail

@@ -1,5 +1,6 @@
 #include <absl/cleanup/cleanup.h>
 #include <keyway/detail/float_mode.h>
+#include <keyway/detail/framework.h>
 #include <keyway/device.h>
 #include <keyway/error.h>
 #include <keyway/list_ref.h>
@@ -16,6 +17,8 @@ namespace {
 constinit std::atomic<Executor> current_executor{nullptr};
 constinit std::atomic<int64_t> requested{0};
 constinit std::atomic<int (*)() noexcept> thread_counter{nullptr};
+
+bool has_framework_threads() { return detail::framework != nullptr && detail::framework->executor != nullptr; }
 
 void on_devices(ListRef<Device> devices, FunctionRef<void()> body) {
   if (devices.empty()) return body();
@@ -48,6 +51,7 @@ void set_num_threads(int64_t count) {
 }
 
 int64_t get_num_threads() noexcept {
+  if (has_framework_threads()) return detail::requested_threads() == 1 ? 1 : detail::framework->thread_count();
   const auto count = thread_counter.load();
   return count != nullptr ? count() : 1;
 }
@@ -59,7 +63,8 @@ void detail::count_threads_with(int (*count)() noexcept) noexcept { thread_count
 void parallel_for(int64_t begin, int64_t end, int64_t grain, RangeFunction body) {
   if (begin >= end) return;
   grain = std::max<int64_t>(grain, 1);
-  const Executor executor = current_executor.load(std::memory_order_acquire);
+  const Executor executor =
+      has_framework_threads() ? detail::framework->executor : current_executor.load(std::memory_order_acquire);
   if (executor == nullptr || detail::requested_threads() == 1 ||
       static_cast<uint64_t>(end) - static_cast<uint64_t>(begin) <= static_cast<uint64_t>(grain)) {
     return body(begin, end);

@@ -178,7 +178,8 @@ class _Call:
         function = _registry.find_kernel(self._name, key, rank) if kind in ("kernel", "composite") else None
         if function is not None:
             returned = _with_diversion(self._sizes, lambda: self._call(function, self._args))
-            return _map_leaves(_as_stand_in, tuple(returned) if len(self._schema.results) > 1 else returned)
+            returned = _map_leaves(_as_stand_in, tuple(returned) if len(self._schema.results) > 1 else returned)
+            return returned if kind == "composite" else self._without_numbers(returned)
         sizes = _leaves(_map_leaves(lambda leaf: leaf.shape if type(leaf) is StandIn else leaf, self._args))
         if kind == "nothing" and not self._schema.results:
             return None
@@ -187,7 +188,18 @@ class _Call:
                 f"{self._name} has no shape rule, and no Meta or composite kernel"
                 f"{'' if kind == 'nothing' else ' that is written in Python, as symbolic sizes need'}. Give it a rule."
             )
-        return self._on_plain_sizes()
+        return self._without_numbers(self._on_plain_sizes())
+
+    def _without_numbers(self, returned: Any) -> Any:
+        """A Meta kernel must return something for a number that depends on values, so none of its numbers is trusted."""
+
+        def unknown(declared: _core.Argument, value: Any) -> Any:
+            name = declared.type.partition("[")[0].removesuffix("?")
+            is_known = lambda leaf: leaf is None or type(leaf) is StandIn  # noqa: E731
+            return _map_leaves(lambda leaf: leaf if is_known(leaf) else self._sizes.unknown_number(name, None), value)
+
+        declared = self._schema.results
+        return unknown(declared[0], returned) if len(declared) == 1 else returned and tuple(map(unknown, declared, returned))
 
     def _on_plain_sizes(self) -> Any:
         """Makes a real call on Meta. A stand-in whose tensor it resizes or returns is treated in the same way."""

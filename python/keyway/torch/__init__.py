@@ -8,51 +8,39 @@ from .. import _core
 from .._core import Operator
 from .._errors import RegistrationError
 from .._ops import name_of
-from ._backward import register_backward
-from ._fake import fake_kernel
-from ._overload import Overload
+from .._plugins import load_plugin
+from ._autocast import Policy, check_policy
+from ._registration import ExposedOverload, is_foreign
 
 __all__ = ["expose"]
 
-# By overload. PyTorch undoes a library's registrations when it is dropped.
-_libraries: dict[str, Any] = {}
 
-
-def _register(overload: Overload, symbolic: bool) -> None:
-    if (old := _libraries.pop(overload.name, None)) is not None:
-        for library in old:
-            library._destroy()
-    library = torch.library.Library(overload.namespace, "FRAGMENT")
-    _libraries[overload.name] = [library]
-    library.define(overload.local_name + overload.signature, tags=(torch.Tag.pt2_compliant_tag,))
-    library.impl(overload.local_name, overload.run, "CompositeExplicitAutograd")
-    if overload.results:
-        torch.library.register_fake(overload.name, fake_kernel(overload, symbolic), lib=library)
-    else:
-        torch.library.register_fake(overload.name, lambda *args, **kwargs: None, lib=library)
-    if overload.has_gradients:
-        _libraries[overload.name].append(register_backward(overload, library))
-
-
-def expose(op: Operator | str, *, symbolic: bool = True) -> Any:
+def expose(op: Operator | str, *, symbolic: bool = True, autocast: Policy = None) -> Any:
     """Makes `torch.ops.ns.name` from `"ns::name"`, with all its overloads or the one named, and returns it.
 
-    It runs Keyway's kernels on PyTorch's own memory and current stream. Its fake kernel comes from the Meta kernel, and
-    its backward from Keyway's derivative or composite kernel, to the first order. Exposing it again replaces it.
+    It runs Keyway's kernels on PyTorch's own memory, threads and current stream. Its shapes come from the shape rule,
+    or else the Meta or composite kernel, and its backward from Keyway's derivative or composite kernel. Exposing it
+    again replaces it.
 
     PyTorch lets no custom operator return an alias. So a result that is a written argument is left out, which makes the
     in-place and `out` forms return None, and a result that shares memory is copied.
 
-    Where the Meta kernel shows that the results have the arguments' broadcast shape, `torch.compile` gets symbolic
-    shapes, and need not compile again for each size. Turn off `symbolic` if that holds only for some sizes.
+    `autocast` is what `torch.autocast` does to its floating tensors. It casts them to a dtype that is given here, to
+    autocast's own dtype with `"lower"`, or to the widest among them with `"widest"`. By default it leaves them alone.
 
-    An overload with a type that PyTorch lacks, such as `TensorOptions`, is a `RegistrationError`.
+    A Meta kernel in C or C++ cannot take symbolic sizes. If it looks elementwise, compiled code takes it to be so, and
+    checks that as it runs. Turn off `symbolic` to compile again for each size instead.
+
+    What PyTorch cannot serve, such as a `TensorOptions` argument, is a `RegistrationError`, and nothing is changed.
     """
-    overloads = [Overload(schema) for schema in _core.find_schemas(name_of(op))]
-    namespace, _, name = overloads[0].name.partition(".")[0].partition("::")
+    if torch.__version__ < "2.10":
+        raise RegistrationError(f"keyway.torch needs PyTorch 2.10 or later, but this is {torch.__version__}.")
+    load_plugin("pytorch")
+    overloads = [ExposedOverload(schema.full_name) for schema in _core.find_schemas(name_of(op))]
     for overload in overloads:
-        if overload.name not in _libraries and overload.exists_in_torch():
+        if is_foreign(overload.target):
             raise RegistrationError(f"PyTorch already has an operator {overload.name}.")
+    check_policy(autocast, overloads)
     for overload in overloads:
-        _register(overload, symbolic)
-    return getattr(getattr(torch.ops, namespace), name)
+        overload.register(symbolic, autocast)
+    return overloads[0].function.overloadpacket

@@ -1,0 +1,27 @@
+"""Tensors whose memory does not hold their values: conjugated and negated views, and zeros that have no memory.
+
+PyTorch copies these for a kernel by itself, but misses those in some lists, and cannot serve an operator that writes.
+"""
+
+from typing import Any
+
+import torch
+
+from .._bridge import as_returned, items_in
+from .._errors import ArgumentError, as_runtime_error
+from ._overload import Overload
+
+
+def _is_lazy(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
+
+
+def lazy_tensor_kernel(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
+    """Makes the call again, with plain copies of them."""
+    values = overload.values(args, kwargs)
+    for i in overload.written:
+        if any(map(_is_lazy, items_in(values[i]))):
+            problem = f"cannot write to '{overload.names[i]}', which is a conjugated or negated view, or has no memory"
+            raise as_runtime_error(ArgumentError(f"{overload.name} {problem}."))
+    plain = [tensor.clone() if _is_lazy(tensor) else tensor for tensor in overload.tensors(values)]
+    return as_returned(overload.call(overload.with_tensors(values, plain)))
