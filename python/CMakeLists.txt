@@ -10,7 +10,7 @@ nanobind_add_module(keyway_python NB_STATIC NOMINSIZE LTO NB_SUPPRESS_WARNINGS
   src/arguments.cpp src/call_streams.cpp src/checks.cpp src/dlpack_export.cpp src/dlpack_import.cpp src/errors.cpp
   src/guards.cpp src/interpreter.cpp src/last_choice.cpp src/module.cpp src/numpy_arrays.cpp src/operator_object.cpp
   src/python_kernels.cpp src/registrations.cpp src/results.cpp src/small_types.cpp src/symbolic.cpp
-  src/tensor_object.cpp src/torch_entry.cpp src/torch_tensors.cpp)
+  src/tensor_object.cpp src/torch_entry.cpp src/torch_recorder.cpp src/torch_tensors.cpp)
 # Its warnings are not ours to mend.
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(keyway_python PRIVATE keyway::keyway absl::cleanup absl::inlined_vector)

@@ -1,7 +1,11 @@
 // The optional plugin "pytorch". Its operators serve <keyway/pytorch.h> and Python's keyway.torch.
 #include <keyway/container_traits.h>
+#include <keyway/effects.h>
 #include <keyway/plugin.h>
+#include <keyway/shape_rule.h>
+#include <keyway/shapes.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -12,6 +16,9 @@ namespace keyway::pytorch {
 namespace {
 
 using detail::BridgedOp;
+
+// A copy that a compiler must keep in its place: see python/keyway/torch/_compiling.py.
+constexpr const char* kOrderedCopy = "pytorch::ordered_copy";
 
 // PyTorch undoes a library's registrations when it is deleted.
 using OwnedLibrary =
@@ -53,6 +60,12 @@ void implement(const std::string& target, std::string_view op, int64_t order) {
   registered.kernel = std::move(owned);
 }
 
+// Removes what has been registered for `target`, as before it gets another schema.
+void withdraw(const std::string& target) {
+  const std::lock_guard lock(mutex);
+  registered_for(target) = {};
+}
+
 void define(const std::string& name, const std::string& schema) {
   Registered& registered = registered_for(name);
   if (registered.schema == schema) return;
@@ -77,6 +90,8 @@ void expose(std::string_view name) {
     schemas[op.name()] = op.name() + signature.text;
   }
   const std::lock_guard lock(mutex);
+  // A compiled model may call this beside an operator that writes and is not pure.
+  if (!std::ranges::all_of(find_overloads(name), is_pure)) schemas[kOrderedCopy] = concat(kOrderedCopy, "(Tensor x) -> Tensor");
   for (const auto& [op, schema] : schemas) {
     define(op, schema);
     implement(op, op, 0);
@@ -91,4 +106,8 @@ KEYWAY_PLUGIN(pytorch, lib) {
   lib.def<expose>("pytorch::expose(str op) -> ()");
   lib.def<signatures>("pytorch::signatures(str op, int order) -> (str, str)");
   lib.def<implement>("pytorch::implement(str target, str op, int order) -> ()");
+  lib.def<withdraw>("pytorch::withdraw(str target) -> ()");
+  lib.def(keyway::concat(kOrderedCopy, "(Tensor x) -> Tensor"), [](const keyway::Tensor& x) { return keyway::clone(x); });
+  keyway::def_shapes(lib, kOrderedCopy, "x[...] -> x[...]");
+  keyway::def_impure(lib, kOrderedCopy);
 }

@@ -92,14 +92,6 @@ class Bridged:
         ]
         return [[shape for shape, is_wanted in zip(shapes, wanted, strict=False) if is_wanted]]
 
-    def backward_needs(self, values: Sequence[Any], results: Sequence[Any]) -> tuple[list[bool], list[bool], list[bool]]:
-        """Three lists of flags: the backward's `kept`, whether it reads each tensor of the call's arguments and then
-        its results, and whether each of the former can have a gradient."""
-        kept, constant = self.native.needs()
-        read = [kept[i] for i in self.tensor_arguments for _ in items_in(values[i])]
-        read += [kept[len(values) + i] for i in self.tensor_results for _ in items_in(results[i])]
-        return kept, read, [not constant[i] for i in self.tensor_arguments for _ in items_in(values[i])]
-
     def batch_ranks(self, values: Sequence[Any], is_batched: Sequence[bool]) -> list[int] | None:
         """Says whether one call can serve a batch of calls. Each tensor that is batched has the batch in front.
 

@@ -4,11 +4,13 @@
 // dropping a reference never waits for the GIL, since that can happen under any lock.
 #pragma once
 
+#include <keyway/traits.h>
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <memory>
+#include <span>
 
 namespace keyway::python {
 
@@ -84,6 +86,21 @@ inline int64_t index_from(nb::handle object) {
   const int64_t number = PyLong_AsLongLong(object.ptr());
   if (number == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   return number;
+}
+
+inline bool is_true(const nb::object& answer) { return answer.ptr() == Py_True; }
+
+inline bool is_sequence(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
+// The items of a list or a tuple, which are valid until it changes.
+inline std::span<PyObject* const> items_of(nb::handle sequence) {
+  return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
+}
+
+// A string that a name in Python's code would be, made once.
+template <detail::Literal Text>
+PyObject* interned() {
+  static PyObject* const kText = PyUnicode_InternFromString(Text.text);
+  return kText;
 }
 
 // The module of that name if something has imported it, and else an invalid object.

@@ -17,6 +17,7 @@
 #include "symbolic.h"
 #include "tensor_object.h"
 #include "torch_entry.h"
+#include "torch_recorder.h"
 #include "values.h"
 
 namespace keyway::python {
@@ -126,6 +127,7 @@ NB_MODULE(_core, module) {
   bind_trace(module);
   bind_registrations(module);
   bind_symbolic(module);
+  bind_torch_recorder(module);
   bind_torch_entries(module);
   bind_plugins(module);
   bind_tensor_functions(module);

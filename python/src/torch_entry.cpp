@@ -8,21 +8,16 @@
 #include <nanobind/stl/vector.h>
 
 #include "errors.h"
-#include "numpy_arrays.h"
 #include "small_types.h"
+#include "torch_recorder.h"
 #include "torch_tensors.h"
 #include "values.h"
 
 namespace keyway::python {
 namespace {
 
-bool is_true(const nb::object& answer) { return answer.ptr() == Py_True; }
-bool is_sequence(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
 bool is_simple(nb::handle object) {
   return object.is_none() || PyLong_Check(object.ptr()) || PyFloat_Check(object.ptr()) || PyUnicode_Check(object.ptr());
-}
-std::span<PyObject* const> items_of(nb::handle sequence) {
-  return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }
 
 // The members of keyway.torch._entry that each call uses.
@@ -32,43 +27,52 @@ struct Helpers {
     return kHelpers;
   }
   nb::handle member(const char* name) const { return nb::getattr(module, name).release(); }
+  template <class Function>
+  Function* function(const char* name) const {
+    return std::bit_cast<Function*>(index_from(member(name)));
+  }
 
   nb::handle module = nb::module_::import_("keyway.torch._entry").release();
   nb::handle tensor_type = member("Tensor");
   nb::handle parameter_type = member("Parameter");
-  nb::handle inert_types = member("inert_types");
+  nb::handle plain_types = member("plain_types");
   nb::handle is_grad_enabled = member("is_grad_enabled");
   nb::handle has_function_mode = member("has_function_mode");
+  nb::handle has_transforms = member("has_transforms");
+  nb::handle is_tracing = member("is_tracing");
   nb::handle is_wrapped = member("is_wrapped");
-  nb::handle below_autograd = member("below_autograd");
-  nb::handle note_write = member("note_write");
+  nb::handle note_writes = member("note_writes");
   nb::handle forward_globals = member("forward_globals");
-  nb::handle level_key = nb::handle(PyUnicode_InternFromString("_current_level"));
-  nb::handle requires_grad_key = nb::handle(PyUnicode_InternFromString("requires_grad"));
+  nb::handle python_kernels = member("python_kernels");
+  uint16_t autograd_key = static_cast<uint16_t>(index_from(member("autograd_key")));
+  bool (*is_excluded)(uint16_t key) = function<bool(uint16_t)>("is_excluded");
+  void (*set_excluded)(uint16_t key, bool) = function<void(uint16_t, bool)>("set_excluded");
 };
 
-// Whether autograd has nothing to do with an argument, and no code of a user's can run because of its type.
-bool is_inert(nb::handle object, bool is_grad_enabled) {
+using Tensors = absl::InlinedVector<nb::handle, 8>;
+
+// Adds the tensors of an argument. Returns false if its type could make PyTorch run code of a user's.
+bool gather_plain(nb::handle object, Tensors& tensors, bool is_item = false) {
   const Helpers& torch = Helpers::get();
   if (object.type().is(torch.tensor_type) || object.type().is(torch.parameter_type)) {
-    // One of torch.func's wrappers may hide a tensor that needs a gradient.
-    return !is_grad_enabled ||
-           (!is_true(nb::getattr(object, torch.requires_grad_key)) && !is_true(torch.is_wrapped(object)));
+    tensors.push_back(object);
+    return true;
   }
   if (is_simple(object)) return true;
-  if (!is_sequence(object)) return PySet_Contains(torch.inert_types.ptr(), object.type().ptr()) == 1;
-  // PyTorch will refuse a list that holds itself.
-  return std::ranges::all_of(items_of(object),
-                             [&](nb::handle item) { return !is_sequence(item) && is_inert(item, is_grad_enabled); });
+  if (!is_sequence(object)) return PySet_Contains(torch.plain_types.ptr(), object.type().ptr()) == 1;
+  return !is_item && std::ranges::all_of(items_of(object), [&](nb::handle item) { return gather_plain(item, tensors, true); });
 }
 
-bool needs_no_autograd(nb::handle args, nb::handle kwargs) {
+// Whether reverse-mode autograd is all that may want to see a call before PyTorch's dispatcher does.
+bool is_plain_call(nb::handle args, nb::handle kwargs, Tensors& tensors) {
   const Helpers& torch = Helpers::get();
-  PyObject* level = PyDict_GetItem(torch.forward_globals.ptr(), torch.level_key.ptr());
-  if (level == nullptr || index_from(level) >= 0 || is_true(torch.has_function_mode())) return false;
-  const auto inert = [enabled = is_true(torch.is_grad_enabled())](nb::handle each) { return is_inert(each, enabled); };
-  return std::ranges::all_of(items_of(args), inert) &&
-         (!kwargs || std::ranges::all_of(items_of(nb::borrow<nb::dict>(kwargs).values()), inert));
+  PyObject* level = PyDict_GetItem(torch.forward_globals.ptr(), interned<"_current_level">());
+  if (torch.is_excluded == nullptr || torch.set_excluded == nullptr || level == nullptr || index_from(level) >= 0 ||
+      is_true(torch.has_function_mode()) || is_true(torch.has_transforms()))
+    return false;
+  const auto is_plain = [&](nb::handle each) { return gather_plain(each, tensors); };
+  return std::ranges::all_of(items_of(args), is_plain) &&
+         (!kwargs || std::ranges::all_of(items_of(nb::borrow<nb::dict>(kwargs).values()), is_plain));
 }
 
 // Calls PyTorch's own function for an operator. A kernel's exception comes out as it would from Keyway.
@@ -84,27 +88,51 @@ nb::object call_torch(nb::handle function, nb::handle args, nb::handle kwargs) {
   throw_from_exposed(failure);
 }
 
-// The function of one overload. The operator's Autograd kernel is written in Python, so this passes it by where it
-// would have nothing to do, and then itself tells autograd of the call's writes.
+// The function of one overload. The operator's Autograd kernel is written in Python, and PyTorch takes several times as
+// long to call it as to call the rest. So this passes it by for a plain call, and does its work here.
 struct TorchEntry {
   nb::object call(nb::handle args, nb::handle kwargs) const {
-    if (!needs_no_autograd(args, kwargs)) return call_torch(function, args, kwargs);
     const Helpers& torch = Helpers::get();
+    Tensors tensors;
+    if (!is_plain_call(args, kwargs, tensors)) return call_torch(function, args, kwargs);
+    const bool was_excluded = torch.is_excluded(torch.autograd_key);
+    const auto requires_grad = [](nb::handle tensor) {
+      return is_true(checked(PyObject_GetAttr(tensor.ptr(), interned<"requires_grad">())));
+    };
+    const bool records = !was_excluded && is_true(torch.is_grad_enabled()) && std::ranges::any_of(tensors, requires_grad);
+    if (records && !can_record(tensors)) return call_torch(function, args, kwargs);
+    note_writes(args, kwargs);
+    nb::object returned;
+    {
+      torch.set_excluded(torch.autograd_key, true);
+      const absl::Cleanup restore = [&] { torch.set_excluded(torch.autograd_key, was_excluded); };
+      returned = call_torch(function, args, kwargs);
+    }
+    return records ? nb::inst_ptr<TorchRecorder>(recorder)->record(args, kwargs, std::move(returned)) : returned;
+  }
+
+  // It cannot if the user has registered a backward, or if PyTorch would change the call on its way to autograd.
+  bool can_record(const Tensors& tensors) const {
+    const Helpers& torch = Helpers::get();
+    return !recorder.is_none() && PySet_Contains(torch.python_kernels.ptr(), users_backward.ptr()) == 0 &&
+           !is_true(torch.is_tracing()) &&
+           std::ranges::none_of(tensors, [&](nb::handle tensor) { return is_true(torch.is_wrapped(tensor)); });
+  }
+
+  void note_writes(nb::handle args, nb::handle kwargs) const {
     for (const auto& [index, name] : written) {
       nb::handle value = index < items_of(args).size() ? items_of(args)[index] : nullptr;
       if (!value && kwargs) value = PyDict_GetItem(kwargs.ptr(), name.ptr());
-      if (!value) continue;
-      const nb::tuple items = is_sequence(value) ? nb::tuple(value) : nb::make_tuple(value);
-      for (const nb::handle item : items) {
-        if (is_torch_tensor(item)) torch.note_write(nb::make_tuple(item));
-      }
+      Tensors tensors;
+      if (value) gather_plain(value, tensors);
+      for (const nb::handle tensor : tensors) Helpers::get().note_writes(nb::make_tuple(tensor));
     }
-    const nb::object guard = torch.below_autograd();  // which lasts until the object is dropped
-    return call_torch(function, args, kwargs);
   }
 
   nb::object function;
   std::vector<std::pair<size_t, nb::str>> written;  // the place and the name of each written argument
+  nb::str users_backward;                           // what `python_kernels` holds if the user has registered one
+  nb::object recorder = nb::none();                 // a TorchRecorder, or None to leave recording to the kernel
 };
 
 // A value of the same type as an argument, which is enough to choose an overload. It throws if there is none.
@@ -128,8 +156,10 @@ struct TorchChooser {
       absl::InlinedVector<IValue, 8> given;
       for (const nb::handle each : items_of(args)) given.push_back(example_of(each));
       std::vector<NamedArg> named;
-      for (const auto& [key, value] : kwargs ? nb::borrow<nb::dict>(kwargs) : nb::dict())
-        named.push_back({.name = std::string(text_of(key)), .value = example_of(value)});
+      if (kwargs) {
+        for (const auto& [key, value] : nb::borrow<nb::dict>(kwargs))
+          named.push_back({.name = std::string(text_of(key)), .value = example_of(value)});
+      }
       detail::with_bound_call(name, given, named, [&](const OperatorHandle& op, Args /*bound*/) {
         const auto found = std::ranges::find(entries, op.name(), &decltype(entries)::value_type::first);
         if (found != entries.end()) entry = found->second;
@@ -165,7 +195,10 @@ nb::class_<Entry> bind_entry(nb::module_& module, const char* name) {
 }  // namespace
 
 void bind_torch_entries(nb::module_& module) {
-  bind_entry<TorchEntry>(module, "TorchEntry").def(nb::init<nb::object, decltype(TorchEntry::written)>());
+  bind_entry<TorchEntry>(module, "TorchEntry")
+      .def(nb::init<nb::object, decltype(TorchEntry::written), nb::str>())
+      .def("record_with", [](TorchEntry& self, const TorchRecorder* recorder) { self.recorder = nb::cast(recorder); },
+           nb::arg().none());
   bind_entry<TorchChooser>(module, "TorchChooser")
       .def(nb::init<nb::object, std::string, decltype(TorchChooser::entries)>());
 }

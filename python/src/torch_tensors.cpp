@@ -22,15 +22,6 @@ struct {
   nb::handle increment_version;
 } helpers;
 
-bool is_true(const nb::object& answer) { return answer.ptr() == Py_True; }
-
-// A string that a name in Python's code would be, made once.
-template <detail::Literal Text>
-PyObject* interned() {
-  static PyObject* const kText = PyUnicode_InternFromString(Text.text);
-  return kText;
-}
-
 template <detail::Literal Method>
 nb::object ask(nb::handle object) {
   return checked(PyObject_CallMethodNoArgs(object.ptr(), interned<Method>()));

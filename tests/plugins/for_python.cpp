@@ -2,6 +2,7 @@
 #include <keyway/keyway.h>
 #include <keyway/ops.h>
 #include <keyway/parallel.h>
+#include <keyway/shapes.h>
 #include <unistd.h>
 
 #include <thread>
@@ -37,6 +38,8 @@ KEYWAY_PLUGIN(for_python, lib) {
     }).detach();
   });
   lib.def("helper::throw_other() -> ()", [] { throw std::out_of_range("not Keyway's"); });
+  // It looks elementwise on small sizes.
+  lib.def("helper::first_512(Tensor x) -> Tensor", [](const kw::Tensor& x) { return kw::slice(x, 0, 0, 512); });
   lib.opaque<Counter>();
   lib.def("helper::counter() -> helper.Counter", [] { return kw::Opaque<Counter>::make(); });
   lib.def("helper::bump(helper.Counter counter) -> int",

@@ -22,6 +22,12 @@ def plugin_path():
 
 
 @pytest.fixture
+def plugins(plugin_path):
+    """The example plugins."""
+    return [kw.load_plugin(plugin_path(name)) for name in ("myop", "llm", "vision")]
+
+
+@pytest.fixture
 def helper(plugin_path):
     kw.load_plugin(plugin_path("for_python"))
     return kw.ops.helper

@@ -1,6 +1,7 @@
-"""keyway.torch.expose."""
+"""keyway.torch.expose: calls, memory, threads and errors."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import keyway as kw
@@ -9,23 +10,9 @@ import pytest
 
 torch = pytest.importorskip("torch")
 from keyway.torch import expose  # noqa: E402
-from torch._dynamo.testing import CompileCounterWithBackend  # noqa: E402
+from torch_support import random  # noqa: E402
 
 core = kw.ops.core
-
-
-def random(*shape, grad=False):
-    return (torch.rand(shape, dtype=torch.float64) + 0.5).requires_grad_(grad)
-
-
-@pytest.fixture(autouse=True)
-def fresh_compiler():
-    torch._dynamo.reset()
-
-
-@pytest.fixture
-def plugins(plugin_path):
-    return [kw.load_plugin(plugin_path(name)) for name in ("myop", "llm")]
 
 
 def test_built_in_operators_pass_opcheck():
@@ -65,87 +52,6 @@ def test_a_plugins_operators_write_and_give_several_results(plugins):
     torch.testing.assert_close(values.float() * scales.view(3, 1), x, rtol=0.07, atol=0)
 
 
-def test_lists_options_keywords_and_several_results(lib):
-    @lib.op
-    def mix(
-        xs: list[kw.Tensor], k: int, bias: kw.Tensor | None = None, *, scale: kw.Tensor
-    ) -> tuple[kw.Tensor, list[kw.Tensor]]:
-        total = core.mul(core.mul(xs[0], scale), k)
-        return total if bias is None else core.add(total, bias), [core.square(xs[1]), core.to(xs[0], kw.int64)]
-
-    op = expose(mix)
-    a, b, unused, scale = (random(3, grad=True) for _ in range(4))
-    torch.library.opcheck(op.default, ([a, b], 2), {"scale": scale})
-    first, (second, _) = op([a, b, unused], 2, scale=scale)
-    gradients = torch.autograd.grad((first + second).sum(), [a, b, unused, scale])
-    torch.testing.assert_close(gradients, (2 * scale, 2 * b, 0 * unused, 2 * a))
-
-
-def test_backward_uses_the_saved_result_and_runs_no_kernel_again(lib):
-    calls = []
-
-    @lib.op(backend="CPU")
-    def noisy(x: kw.Tensor, *, low: float = 1) -> kw.Tensor:
-        calls.append(low)
-        return np.asarray(x) * np.random.default_rng().uniform(low, 9, x.shape)
-
-    lib.derivative(noisy)(lambda call: core.mul(call.grad(), core.mul(call.result(), core.pow(call.arg(0), -1))))
-    x = random(5, grad=True)
-    y = expose(noisy)(x, low=2)
-    (gradient,) = torch.autograd.grad(y.sum(), x, create_graph=True)
-    torch.testing.assert_close(gradient, y / x)
-    assert calls == [2]
-    with pytest.raises(kw.NoKernelError, match="second derivative"):
-        gradient.sum().backward()
-
-
-def test_an_operator_with_no_derivative_says_so_in_backward(plugins):
-    y = expose("myop::myop").default(random(2, grad=True))
-    with pytest.raises(kw.NoKernelError, match=r"myop::myop.*no derivative"):
-        y.sum().backward()
-
-
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_elementwise_operators_compile_once_for_a_dozen_shapes(lib, plugins, backend, monkeypatch):
-    # conda's PyTorch keeps its headers in its own environment, where Inductor does not look from a virtual one.
-    monkeypatch.setenv("CPATH", f"{sys.base_prefix}/include")
-
-    @lib.op
-    def scale(x: kw.Tensor, by: float = 2) -> kw.Tensor:
-        return core.mul(x, by)
-
-    scaled, power, softsign, square_ = map(expose, (scale, "core::pow", "myop::myop", "core::square_"))
-
-    def model(x, row, z):
-        square_(z := softsign(z))
-        return scaled(power(x.t(), row)) + z.t()
-
-    counter = CompileCounterWithBackend(backend)
-    compiled = torch.compile(model, fullgraph=True, backend=counter)
-    for rows in range(3, 15):
-        args = (random(rows, 40 - rows, grad=True), random(rows), random(rows, 40 - rows))
-        got, expected = compiled(*args), model(*args)
-        torch.testing.assert_close(got, expected)
-        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), args[0]) for y in (got, expected)))
-    assert counter.frame_count == 2  # for the first shape, and then for any
-
-
-def test_other_shapes_are_compiled_exactly(lib):
-    @lib.op
-    def head(x: kw.Tensor) -> kw.Tensor:
-        return core.clone(core.slice(x, 0, 0, 6))
-
-    op = expose(head)
-    compiled = torch.compile(lambda x: torch.zeros(op(x).shape), fullgraph=True, dynamic=True, backend="aot_eager")
-    assert [len(compiled(random(size))) for size in (4, 5, 9)] == [4, 5, 6]
-
-
-def test_sizes_that_happen_to_be_equal_do_not_make_an_operator_elementwise():
-    transpose = expose("core::transpose")
-    compiled = torch.compile(lambda x: torch.zeros(transpose(x, 0, 1).shape), fullgraph=True, backend="aot_eager")
-    assert [compiled(random(*shape)).shape for shape in [(3, 5), (4, 4), (6, 2)]] == [(5, 3), (4, 4), (2, 6)]
-
-
 @pytest.mark.parametrize("shape", [(2, 3), (0, 3)])
 def test_no_result_shares_memory_with_an_argument_or_another_result(lib, shape):
     @lib.op
@@ -161,13 +67,6 @@ def test_no_result_shares_memory_with_an_argument_or_another_result(lib, shape):
     torch.testing.assert_close((x, results[3]), (before, before**2 + 1))
 
 
-def test_a_random_composite_is_an_error_in_backward_and_not_a_wrong_gradient(lib):
-    noise = lib.op("noise(int n) -> Tensor", backend="CPU")(lambda n: np.random.default_rng().random(n))
-    y = expose(lib.op("jitter(Tensor x) -> Tensor")(lambda x: core.mul(x, noise(x.size))))(random(8, grad=True))
-    with pytest.raises(kw.KernelError, match="another result"):
-        y.sum().backward()
-
-
 def test_exposing_again_follows_a_new_definition(lib):
     expose(lib.op("again(Tensor x) -> Tensor")(lambda x: core.add(x, 1)))
     expose(lib.op("again(Tensor x, int k) -> Tensor")(lambda x, k: core.add(x, k)))
@@ -175,10 +74,172 @@ def test_exposing_again_follows_a_new_definition(lib):
 
 
 def test_what_cannot_be_exposed_says_why(lib):
-    with pytest.raises(kw.RegistrationError, match="no TensorOptions"):
-        expose("core::to")
-    with pytest.raises(kw.RegistrationError, match="PyTorch already has"):
-        expose(lib.define("aten::relu(Tensor self) -> Tensor"))
+    for op, words in [
+        ("core::to", "no TensorOptions"),
+        ("core::as_strided", "core::as_strided cannot be exposed"),
+        ("core::resize_", "core::resize_ cannot be exposed"),
+        (lib.define("aten::relu(Tensor self) -> Tensor"), "PyTorch already has"),
+        (lib.define("kind(Tensor x) -> ScalarType"), "t::kind cannot be exposed.* ScalarType result"),
+        (lib.define("pair(Tensor x, (int, int) p) -> Tensor"), r"no \(int, int\)"),
+        (lib.define("limit(Tensor x, float? top=inf) -> Tensor"), "t::limit cannot be exposed"),
+    ]:
+        with pytest.raises(kw.RegistrationError, match=words):
+            expose(op)
+    assert not hasattr(torch.ops.t, "kind")
+
+
+def test_a_call_runs_no_python_but_that_of_torch_ops(plugins):
+    softmax, x, files = expose("llm::softmax").default, torch.ones(2, 3), []
+    softmax(x)
+    sys.setprofile(lambda frame, event, arg: event == "call" and files.append(Path(frame.f_code.co_filename).name))
+    softmax(x)
+    sys.setprofile(None)
+    assert files == ["_ops.py"]
+
+
+@pytest.mark.parametrize("more", [(), (2,)], ids=["native", "packed"])
+def test_a_result_is_in_pytorchs_memory_with_no_copy(lib, more):
+    addresses = []
+
+    def kernel(x, *unused):
+        results = [core.square(x), core.reshape(core.square(x), [-1]), core.resize_(core.empty([0]), [40])]
+        addresses[:] = [each.numpy().ctypes.data for each in results]
+        return results
+
+    results = expose(lib.op(f"fresh(Tensor x{', Scalar k' * len(more)}) -> Tensor[]")(kernel))(random(2, 3), *more)
+    assert [each.data_ptr() for each in results] == addresses
+    assert [each.shape for each in results] == [(2, 3), (6,), (40,)]
+    for each in results:
+        each.resize_(1000).untyped_storage().resize_(0)
+
+
+def test_a_result_that_the_kernel_keeps_is_copied_and_an_argument_that_it_keeps_stays_valid(lib):
+    kept = []
+
+    @lib.op(backend="CPU", pure=False)
+    def first_seen(x: kw.Tensor) -> kw.Tensor:
+        kept.extend([x, core.square(x)])
+        return kept[1]
+
+    op, x = expose(first_seen), torch.full([100_000], 3.0)
+    op(x).zero_()
+    x.data = torch.zeros(100_000)
+    assert op(x)[0] == 9
+    assert kept[0].numpy()[-1] == 3
+
+
+def test_pytorchs_thread_count_is_followed(lib, helper):
+    threads, square = expose(lib.op("threads() -> int")(kw.get_num_threads)), expose("core::square")
+    before, x = (torch.get_num_threads(), kw.get_num_threads()), torch.rand(1 << 20)
+    try:
+        for count in (1, 3):
+            torch.set_num_threads(count)
+            assert threads() == count
+            assert torch.equal(square(x), x * x)
+    finally:
+        torch.set_num_threads(before[0])
+    assert kw.get_num_threads() == before[1]
+    fails = lib.op("fails(int i) -> ()")(lambda i: {}[i] if i == 7 else None)
+    with pytest.raises(KeyError):
+        expose("helper::fan_out")(fails.name, 8)
+
+
+@pytest.mark.parametrize("grad", [False, True])
+def test_errors_keep_their_classes(lib, plugins, grad):
+    x = torch.ones(3, requires_grad=grad)
+    for call, kind, code in [
+        (lambda: expose("llm::silu_and_mul")(x), kw.ArgumentError, "InvalidArgument"),
+        (lambda: expose("core::mul")(x, torch.ones(2)), kw.ArgumentError, "ShapeMismatch"),
+        (lambda: expose("core::pow")(x.to(torch.float8_e5m2), 2), kw.ArgumentTypeError, "TypeMismatch"),
+        (lambda: expose(lib.define("bare(Tensor x) -> Tensor"))(x), kw.NoKernelError, "NoKernel"),
+    ]:
+        with pytest.raises(kind) as caught:
+            call()
+        assert isinstance(caught.value, RuntimeError)
+        assert caught.value.code == code
+    for error in (KeyError("mine"), KeyboardInterrupt()):
+
+        def kernel(*args, error=error):
+            raise error
+
+        for schema, more in [("raises(Tensor x) -> Tensor", ()), ("raises_too(Tensor x, Scalar k) -> Tensor", (1,))]:
+            with pytest.raises(type(error)) as caught:
+                expose(lib.op(schema)(kernel))(x, *more)
+            assert caught.value is error
+
+
+def test_tensors_that_are_not_plain_are_right_or_refused(lib):
+    total = expose(lib.op("total(Tensor?[] xs) -> Tensor")(lambda xs: core.add(xs[0], xs[-1])))
+    square, square_, z = expose("core::square"), expose("core::square_"), torch.tensor([1 + 2j])
+    assert total([z.conj(), None, z]).item() == 2
+    assert total([z.conj().imag, torch._efficientzerotensor(1)]).item() == -2
+    assert square(z.conj()).item() == -3 - 4j
+    assert square(torch.frombuffer(bytearray(b"\0" + np.float32(3).tobytes()), dtype=torch.float32, offset=1)) == 9
+    assert square(torch.ones(2, 3, device="meta")).device.type == "meta"
+    (freed := torch.ones(8)[4:]).untyped_storage().resize_(0)
+    for call, words in [
+        (lambda: square_(z.conj()), "conjugated"),
+        (lambda: square(torch.eye(2).to_sparse()), "dense"),
+        (lambda: square(freed), "does not hold|no memory|null data"),
+        (lambda: square(torch.ones(2), out=torch.ones(0)), "grow|resized"),
+        (lambda: expose(lib.op("cut(Tensor! x) -> ()")(lambda x: core.resize_(x, [1]) and None))(torch.ones(2)), "resized"),
+    ]:
+        with pytest.raises(kw.ArgumentError, match=words):
+            call()
+
+
+def test_the_overload_is_the_one_that_keyway_chooses(lib):
+    for name, type_text in [("a", "float"), ("b", "int"), ("c", "Tensor"), ("d", "int[]"), ("e", "bool")]:
+        lib.op(f"which.{name}(Tensor x, {type_text} k) -> Tensor")(lambda x, k, name=name: core.add(x, ord(name)))
+    which, x = expose("t::which"), torch.zeros(())
+    compiled = torch.compile(lambda k: which(x, k), fullgraph=True, dynamic=True, backend="aot_eager")
+    for k in (1.5, 5, torch.tensor(2.0), [1], (), True):
+        assert which(x, k) == which(k=k, x=x) == compiled(k) == kw.ops.t.which(x, k)
+    assert which(x, np.int64(3)) == ord("b")
+
+
+def test_results_that_are_not_tensors(lib):
+    values = ([1, 2**62], 0.5, True, "é", [True, -(2**63), 1.5, 2j], None, kw.Device("cpu"))
+    schema = "all(Tensor x) -> (Tensor, int[], float, bool, str, Scalar[], Scalar?, Device)"
+    y, *others = expose(lib.op(schema)(lambda x: (core.square(x), *values)))(x := random(1, grad=True))
+    assert repr(others) == repr([*values[:-1], torch.device("cpu")])
+    torch.testing.assert_close(torch.autograd.grad(y, x), (2 * x,))
+
+
+def test_autocast_follows_the_policy(lib):
+    both = lib.op("both(Tensor x, Tensor[] ys) -> Tensor[]")(lambda x, ys: [core.clone(each) for each in (x, *ys)])
+    x, others = torch.ones(1, requires_grad=True), [torch.ones(1).half(), torch.ones(1).double(), torch.ones(1).long()]
+    for policy, expected in [
+        (None, [torch.float32, torch.float16]),
+        ("lower", [torch.bfloat16] * 2),
+        ("widest", [torch.float32] * 2),
+        (torch.float16, [torch.float16] * 2),
+    ]:
+        op = expose(both, autocast=policy)
+        for run in (op, torch.compile(lambda *args, op=op: op(*args), fullgraph=True, backend="aot_eager")):
+            torch._dynamo.reset()
+            with torch.autocast("cpu", torch.bfloat16):
+                results = run(x, others)
+            assert [each.dtype for each in results] == [*expected, torch.float64, torch.int64]
+            torch.testing.assert_close(torch.autograd.grad(results[0], x), (torch.ones(1),))
+        assert op(x, others)[0].dtype == torch.float32
+    for op, policy in [(both, "half"), ("core::square_", "lower")]:
+        with pytest.raises(kw.RegistrationError, match="autocast"):
+            expose(op, autocast=policy)
+
+
+def test_torchscript_and_fx_see_the_operator():
+    expose("core::pow")
+
+    def cube(x):
+        return torch.ops.core.pow(x, 3)
+
+    x = random(2, grad=True)
+    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+        models = [torch.jit.script(cube), torch.jit.trace(cube, x), torch.fx.symbolic_trace(cube)]
+    for model in models:
+        y = random(3, grad=True)
+        torch.testing.assert_close(torch.autograd.grad(model(y).sum(), y), (3 * y**2,))
 
 
 def test_the_example_runs(run_python):

@@ -37,10 +37,12 @@ std::vector<Tensor> tensors_in(Args values) {
   return tensors;
 }
 
-// A tensor with the shape that a placeholder stands for. Its one element is never read.
+// A tensor with the shape that a placeholder stands for. Nothing reads its one element, so any address will do.
 Tensor from_placeholder(const Tensor& placeholder) {
+  alignas(16) static std::byte element[16];
   const ListRef<int64_t> sizes = placeholder.sizes().subspan(1);
-  return Tensor::allocate({.sizes = sizes, .strides = Dims(sizes.size())}, placeholder.dtype(), placeholder.device());
+  return Tensor::wrap({.data = element}, {.sizes = sizes, .strides = Dims(sizes.size())}, placeholder.dtype(),
+                      placeholder.device());
 }
 
 }  // namespace
@@ -75,7 +77,13 @@ BridgedOp::Needs BridgedOp::needs() const {
 
 void BridgedOp::call(Args args, Results results) const {
   if (forward_) {
-    results[0] = call_backward(args);
+    try {
+      results[0] = call_backward(args, false);
+    } catch (const Error& error) {
+      // Autograd takes a composite kernel's result for lost if it came only from arguments that are not recorded.
+      if (error.code() != ErrorCode::NoKernel || order() > 1 || has_derivative(op_)) throw;
+      results[0] = call_backward(args, true);
+    }
   } else if (writes_) {
     call_writer(args, results);
   } else {
@@ -104,7 +112,7 @@ void BridgedOp::call_writer(Args args, Results results) const {
        " resized a tensor that it writes, which an exposed operator cannot do. Pass one that has the right shape.");
 }
 
-IValue BridgedOp::call_backward(Args args) const {
+IValue BridgedOp::call_backward(Args args, bool records_all) const {
   const size_t argument_count = forward_->schema().arguments.size();
   const size_t count = args.size() - 3;
   const auto grads = args[count].to<std::vector<std::optional<Tensor>>>();
@@ -124,7 +132,8 @@ IValue BridgedOp::call_backward(Args args) const {
   for (size_t i = 0, seen = 0; i < count; ++i) {
     values.push_back(map_tensors(args[i], [&](const Tensor& given) {
       const Tensor tensor = kept[i] ? given : from_placeholder(given);
-      return i < argument_count && wanted[seen++] ? inputs.emplace_back(requires_grad(tensor)) : tensor;
+      if (i < argument_count && wanted[seen++]) return inputs.emplace_back(requires_grad(tensor));
+      return i < argument_count && records_all && can_have_gradient(tensor) ? requires_grad(tensor) : tensor;
     }));
   }
   std::vector<IValue> results(count - argument_count);

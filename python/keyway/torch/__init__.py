@@ -41,6 +41,7 @@ def expose(op: Operator | str, *, symbolic: bool = True, autocast: Policy = None
         if is_foreign(overload.target):
             raise RegistrationError(f"PyTorch already has an operator {overload.name}.")
     check_policy(autocast, overloads)
-    for overload in overloads:
+    # TorchScript tries overloads in this order, and would take a 0-d tensor for a number.
+    for overload in sorted(overloads, key=lambda overload: -len(overload.tensor_arguments)):
         overload.register(symbolic, autocast)
     return overloads[0].function.overloadpacket

@@ -1,5 +1,6 @@
 """Puts the extension's own functions between `torch.ops` and PyTorch's dispatcher: see python/src/torch_entry.cpp."""
 
+import ctypes
 import numbers
 from collections.abc import Container
 from typing import Any
@@ -7,18 +8,29 @@ from typing import Any
 import torch
 
 from .. import _core
-from .._errors import ArgumentTypeError
+
+
+def _address_in_c10(symbol: str) -> int:
+    """Of a C++ function, or 0 if this PyTorch has none of that name and signature."""
+    return ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), symbol, None), ctypes.c_void_p).value or 0
+
 
 # The extension uses these on each call.
 Tensor = torch.Tensor
 Parameter = torch.nn.Parameter
-inert_types = frozenset({complex, torch.dtype, torch.device, torch.memory_format})
+plain_types = frozenset({complex, torch.dtype, torch.device, torch.memory_format})
 is_grad_enabled = torch.is_grad_enabled
 has_function_mode = torch._C._is_torch_function_mode_enabled
+has_transforms = torch._C._are_functorch_transforms_active
+is_tracing = torch._C._is_tracing
 is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
-below_autograd = torch._C._AutoDispatchBelowAutograd
-note_write = torch._C._increment_version
+note_writes = torch._C._increment_version
 forward_globals = vars(torch.autograd.forward_ad)
+python_kernels = torch.library._impls
+# PyTorch's Python functions for these would add a quarter to a call. Without them, no call passes by autograd.
+autograd_key = int(torch._C.DispatchKey.AutogradFunctionality)
+is_excluded = _address_in_c10("_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE")
+set_excluded = _address_in_c10("_ZN3c104impl29tls_set_dispatch_key_excludedENS_11DispatchKeyEb")
 
 MEMORY_FORMATS = [torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d]
 """In the order of Keyway's numbers for them."""
@@ -27,12 +39,13 @@ _EXAMPLES = {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True, torch.me
 
 
 def example_of(value: object) -> object:
-    """For choosing an overload: a value of the same type that Keyway takes. It ties compiled code to nothing."""
+    """For choosing an overload: a value of the same type that Keyway takes. It ties compiled code to nothing.
+
+    Where there is none, it gives something that Keyway refuses.
+    """
     if type(value) in _EXAMPLES:
         return _EXAMPLES[type(value)]
-    if isinstance(value, torch.dtype | torch.device | numbers.Number):
-        return value
-    raise ArgumentTypeError(f"Keyway has no type for a {type(value).__name__}.")
+    return value if isinstance(value, torch.dtype | torch.device | numbers.Number) else NotImplemented
 
 
 def install_entries(packet: Any, exposed: Container[str]) -> None:
@@ -42,8 +55,8 @@ def install_entries(packet: Any, exposed: Container[str]) -> None:
         if overload.name() not in exposed:
             continue
         if not isinstance(overload._op, _core.TorchEntry):
-            arguments = enumerate(overload._schema.arguments)
-            overload._op = _core.TorchEntry(overload._op, [(i, each.name) for i, each in arguments if each.is_write])
+            written = [(i, each.name) for i, each in enumerate(overload._schema.arguments) if each.is_write]
+            overload._op = _core.TorchEntry(overload._op, written, f"{overload.name().replace('::', '/')}/Autograd")
         entries.append((overload.name(), overload._op))
     if not isinstance(packet._op, _core.TorchEntry | _core.TorchChooser):
         name = packet._qualified_op_name

@@ -147,6 +147,7 @@ class _Call:
             torch._check(actual == size, lambda: f"{self._overload.name} is not elementwise. Give it a shape rule.")
             return actual
 
+        self._overload.has_guessed = True
         shape = torch.broadcast_shapes(*(tensor.shape for tensor in self._tensors))
         return [StandIn(map(checked, shape), result.dtype) for result in self._run_meta(_example)]
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 
 from .._bridge import Bridged, base_type
+from .._core import TorchRecorder
 from .._errors import RegistrationError
 from .._ops import find_op
 
@@ -23,6 +24,10 @@ class Overload(Bridged):
 
     function: Any
     """The overload under `torch.ops`, once it has been registered."""
+    recorder: TorchRecorder
+    """What records a call for the backward pass, once it has been registered."""
+    has_guessed = False
+    """Whether its fake kernel has guessed a shape."""
 
     def __init__(self, name: str, order: int = 0) -> None:
         super().__init__(name, order)
@@ -52,10 +57,15 @@ class Overload(Bridged):
         dtypes = {each.name for each in self.arguments if base_type(each) == "ScalarType"}
         return {name: value for name, value in super().by_name(values).items() if name not in dtypes or type(value) is not int}
 
+    def split(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Undoes `values`."""
+        count = self.positional_count
+        return tuple(values[:count]), dict(zip(self.names[count:], values[count:], strict=True))
+
     def call(self, values: Sequence[Any]) -> list[Any]:
         """Calls PyTorch's operator, and gives a list of its results."""
-        count = self.positional_count
-        return self.listed(self.function(*values[:count], **dict(zip(self.names[count:], values[count:], strict=True))))
+        args, kwargs = self.split(values)
+        return self.listed(self.function(*args, **kwargs))
 
     def listed(self, returned: Any) -> list[Any]:
         """What PyTorch's operator returns, as a list of its results."""

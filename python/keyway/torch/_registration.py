@@ -8,16 +8,18 @@ from typing import Any, Self
 
 import torch
 import torch.compiler.config
+from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from .. import _core
 from .._ops import find_op
 from ._autocast import Policy, autocast_kernel
-from ._autograd import autograd_kernel
+from ._autograd import Keyway, autograd_kernel
+from ._compiling import checking_rule, ordering_rule
 from ._entry import install_entries
 from ._fake import fake_kernel
-from ._lazy_tensors import lazy_tensor_kernel
 from ._overload import Overload, find_in_torch
 from ._packing import packing_kernel
+from ._special_tensors import dead_wrapper_kernel, lazy_tensor_kernel
 from ._vmap import vmap_rule
 
 _lock = threading.RLock()
@@ -42,6 +44,7 @@ def _define(target: str, signature: str, is_pure: bool) -> Any:
     if old_form != (signature, is_pure):
         if library is not None:
             _definitions.pop(target)[1]._destroy()
+            find_op("pytorch::withdraw")(target)
         library = _new_library(target)
         tags = [torch.Tag.pt2_compliant_tag, *([] if is_pure else [torch.Tag.nondeterministic_seeded])]
         library.define(target.partition("::")[2] + signature, tags=tags)
@@ -80,11 +83,15 @@ class ExposedOverload(Overload):
             self._register_kernel(library)
             self._register_transforms(library, symbolic, autocast)
             install_entries(self.function.overloadpacket, _definitions)
+            self.recorder = _core.TorchRecorder(self.native, self, Keyway.apply)
+            is_differentiable = bool(self.tensor_arguments and self.tensor_results and not self.written)
+            # Autocast's casts must be recorded before the call is.
+            self.function._op.record_with(self.recorder if is_differentiable and autocast is None else None)
             if self.order == 0:
                 facts = (self.signature, _core.rule_text(self.name), self.is_pure, self.native.needs())
                 _update_cache_key(self.target, (facts, symbolic, autocast))
         # Compiled code that PyTorch loads from its cache calls the backward without having traced it.
-        if self.order == 0 and self.tensor_arguments and self.tensor_results and not self.written:
+        if self.order == 0 and is_differentiable:
             self.backward()
 
     def _register_kernel(self, library: Any) -> None:
@@ -108,8 +115,22 @@ class ExposedOverload(Overload):
             torch.library.register_vmap(self.target, functools.partial(vmap_rule, self), lib=library)
         if self.written or any("[" in self.arguments[i].type for i in self.tensor_arguments):
             add(lazy_tensor_kernel, "Conjugate", "Negative", "ZeroTensor")
+        add(dead_wrapper_kernel, "FuncTorchGradWrapper")
         if autocast is not None and not self.written:
             for device in ("cpu", "cuda"):
                 add(functools.partial(autocast_kernel, autocast, device), f"Autocast{device.upper()}")
-        if not self.is_pure:
+        rule: Callable[..., Any] = checking_rule
+        if not self.is_pure and self.written:
+            rule = functools.partial(ordering_rule, _ordered_copy())
+        elif not self.is_pure:
             library._register_effectful_op(self.target, torch._library.effects.EffectType.ORDERED)
+        torch.library.register_torch_dispatch(
+            self.target, FunctionalTensorMode, functools.partial(rule, self), lib=library
+        )
+
+
+@functools.cache
+def _ordered_copy() -> Any:
+    overload = ExposedOverload("pytorch::ordered_copy")
+    overload.register()
+    return overload.function

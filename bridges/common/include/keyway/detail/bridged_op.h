@@ -40,7 +40,8 @@ class KEYWAY_API BridgedOp {
 
  private:
   void call_writer(Args args, Results results) const;
-  IValue call_backward(Args args) const;
+  // With `records_all`, Autograd also follows the arguments whose gradients are not wanted.
+  IValue call_backward(Args args, bool records_all) const;
   // Leaves in `results` those of a call, recorded for Autograd. `known` are the ones that the framework has saved.
   void record(Args args, Args known, Results results) const;
   void check_repeatable(Args args, Args results) const;

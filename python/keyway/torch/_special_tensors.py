@@ -1,7 +1,4 @@
-"""Tensors whose memory does not hold their values: conjugated and negated views, and zeros that have no memory.
-
-PyTorch copies these for a kernel by itself, but misses those in some lists, and cannot serve an operator that writes.
-"""
+"""Kernels for tensors that must be replaced by plain ones before a call."""
 
 from typing import Any
 
@@ -17,7 +14,10 @@ def _is_lazy(tensor: torch.Tensor) -> bool:
 
 
 def lazy_tensor_kernel(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
-    """Makes the call again, with plain copies of them."""
+    """For conjugated and negated views, and zeros that have no memory.
+
+    PyTorch copies these for a kernel by itself, but misses those in some lists, and cannot serve an operator that writes.
+    """
     values = overload.values(args, kwargs)
     for i in overload.written:
         if any(map(_is_lazy, items_in(values[i]))):
@@ -25,3 +25,14 @@ def lazy_tensor_kernel(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
             raise as_runtime_error(ArgumentError(f"{overload.name} {problem}."))
     plain = [tensor.clone() if _is_lazy(tensor) else tensor for tensor in overload.tensors(values)]
     return as_returned(overload.call(overload.with_tensors(values, plain)))
+
+
+def dead_wrapper_kernel(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
+    """For tensors that have outlived a `torch.func` transform.
+
+    Such a wrapper may hide a tensor that needs a gradient. The entry cannot see that, and has turned autograd off.
+    """
+    values = overload.values(args, kwargs)
+    inner = map(torch._C._functorch.unwrap_if_dead, overload.tensors(values))
+    with torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.AutogradFunctionality, False):
+        return as_returned(overload.call(overload.with_tensors(values, inner)))
