@@ -4,6 +4,7 @@
 #include <keyway/ops.h>
 #include <keyway/shape_rule.h>
 #include <keyway/shapes.h>
+#include <keyway/structured.h>
 
 #include "exposed_kernels.h"
 
@@ -33,6 +34,8 @@ kw::Tensor multiply(const kw::Tensor& x, const kw::Tensor& y) {
   multiply_into(out, x, y);
   return out;
 }
+
+void product(const kw::Tensor& x, const kw::Tensor& y, const kw::Tensor& out) { multiply_into(out, x, y); }
 
 std::tuple<kw::Tensor, kw::Tensor> many(const kw::Tensor& x, const std::optional<kw::Tensor>& y,
                                         kw::ListRef<int64_t> dims, double factor, bool flag, std::string_view mode) {
@@ -64,6 +67,8 @@ KEYWAY_PLUGIN(exposed, lib) {
   define<by_scalar>(lib, "by_scalar", "(Tensor x, Scalar factor) -> Tensor", "x[...] -> x[...]");
   define<multiply>(lib, "times.Tensor", "(Tensor x, Tensor y) -> Tensor");
   define<scale>(lib, "times.float", "(Tensor x, float y) -> Tensor");
+  kw::impl_structured<product>(
+      lib, kw::def_structured(lib, "exposed::product(Tensor x, Tensor y) -> Tensor", "x[*s], y[*s] -> x[*s]"), kw::kCPU);
 
   define<scale>(lib, "scale", "(Tensor x, float factor) -> Tensor", "x[...] -> x[...]");
   const auto of_scale = [](const kw::Backward& call) {

@@ -76,12 +76,12 @@ def tvm_cases() -> dict[str, Case]:
     }
 
 
-def seconds_of(cases: dict[str, Case]) -> dict[str, float]:
+def seconds_of(cases: dict[str, Case], turns: int = 200) -> dict[str, float]:
     """The best of many short turns, taken in rotation, so that a slow spell of the host's spoils no case whole."""
     best: dict[str, float] = {}
-    for turn in range(200):
+    for turn in range(turns):
         for name, case in cases.items():
-            calls = 10 if turn < 2 else round(2e-3 / best[name])
+            calls = 10 if turn < 2 else max(1, round(2e-3 / best[name]))
             with case.scope():
                 seconds = timeit.timeit("f(x)", "f, x = case[:2]", number=calls, globals={"case": case}) / calls
             best[name] = min(seconds, best.get(name, seconds))

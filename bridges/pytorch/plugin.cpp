@@ -5,7 +5,6 @@
 #include <keyway/shape_rule.h>
 #include <keyway/shapes.h>
 
-#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -17,8 +16,14 @@ namespace {
 
 using detail::BridgedOp;
 
-// A copy that a compiler must keep in its place: see python/keyway/torch/_compiling.py.
-constexpr const char* kOrderedCopy = "pytorch::ordered_copy";
+// A compiled model may call these beside an exposed operator: see python/keyway/torch/_compiling.py.
+constexpr const char* kHelpers[] = {"pytorch::check_shape", "pytorch::ordered_copy"};
+
+void check_shape(const Tensor& result, ListRef<int64_t> guess, std::string_view op) {
+  if (result.sizes() == guess) return;
+  fail(ErrorCode::ShapeMismatch, op, " gave the shape ", result.sizes(), ", but was compiled as an elementwise operator, for ",
+       guess, ".\nGive it a shape rule, or expose it with symbolic=False.");
+}
 
 // PyTorch undoes a library's registrations when it is deleted.
 using OwnedLibrary =
@@ -90,8 +95,10 @@ void expose(std::string_view name) {
     schemas[op.name()] = op.name() + signature.text;
   }
   const std::lock_guard lock(mutex);
-  // A compiled model may call this beside an operator that writes and is not pure.
-  if (!std::ranges::all_of(find_overloads(name), is_pure)) schemas[kOrderedCopy] = concat(kOrderedCopy, "(Tensor x) -> Tensor");
+  for (const char* helper : kHelpers) {
+    // Python has defined a helper that has only a kernel here.
+    if (!registered_for(helper).kernel) schemas[helper] = helper + Signature({find_op(helper), 0}).text;
+  }
   for (const auto& [op, schema] : schemas) {
     define(op, schema);
     implement(op, op, 0);
@@ -107,7 +114,8 @@ KEYWAY_PLUGIN(pytorch, lib) {
   lib.def<signatures>("pytorch::signatures(str op, int order) -> (str, str)");
   lib.def<implement>("pytorch::implement(str target, str op, int order) -> ()");
   lib.def<withdraw>("pytorch::withdraw(str target) -> ()");
-  lib.def(keyway::concat(kOrderedCopy, "(Tensor x) -> Tensor"), [](const keyway::Tensor& x) { return keyway::clone(x); });
-  keyway::def_shapes(lib, kOrderedCopy, "x[...] -> x[...]");
-  keyway::def_impure(lib, kOrderedCopy);
+  lib.def<check_shape>("pytorch::check_shape(Tensor result, int[] guess, str op) -> ()");
+  lib.def("pytorch::ordered_copy(Tensor x) -> Tensor", [](const keyway::Tensor& x) { return keyway::clone(x); });
+  keyway::def_shapes(lib, "pytorch::ordered_copy", "x[...] -> x[...]");
+  keyway::def_impure(lib, "pytorch::ordered_copy");
 }

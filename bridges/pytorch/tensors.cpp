@@ -59,7 +59,8 @@ class ThreadsOnly : public detail::Framework {
 
 class ThreadsAndMemory final : public ThreadsOnly {
  public:
-  Memory allocate(const Geometry& geometry, DType dtype, Device device) override {
+  Memory allocate(Storage& storage, const Geometry& geometry, DType dtype) override {
+    const Device device = storage.device();
     if (geometry.offset != 0 || (!device.is_cpu() && device.type().name() != "CUDA")) return {};
     OwnedTensor handle = empty_in_torch(geometry, dtype, device);
     void* data = abi().data_to_write(handle.get());

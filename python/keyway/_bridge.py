@@ -92,13 +92,30 @@ class Bridged:
         ]
         return [[shape for shape, is_wanted in zip(shapes, wanted, strict=False) if is_wanted]]
 
+    def with_writes(self, results: Sequence[Any], new_values: dict[int, Any]) -> list[Any]:
+        """For a framework that never changes a tensor: the schema's results, and then the written arguments that are
+        not among them. `new_values` has those by their places."""
+        remaining, left = iter(results), dict(new_values)
+        places = {self.arguments[i].type.removesuffix("?"): i for i in self.written}
+        all_results = []
+        for declared in self._all_results:
+            place = places[declared.type.removesuffix("?")] if declared.writes else None
+            all_results.append(next(remaining) if place is None else new_values[place])
+            left.pop(-1 if place is None else place, None)
+        return [*all_results, *left.values()]
+
+    def may_pass_batches(self) -> bool:
+        """False if `batch_ranks` never finds that one call can serve a batch."""
+        is_promised = _core.is_elementwise(self.name) or bool(_core.batched_arguments(self.name))
+        return self.order == 0 and self.is_pure and is_promised
+
     def batch_ranks(self, values: Sequence[Any], is_batched: Sequence[bool]) -> list[int] | None:
         """Says whether one call can serve a batch of calls. Each tensor that is batched has the batch in front.
 
         If it can, this gives the number of dimensions that each tensor must have, which a batched one reaches with
         sizes of 1 after the batch. Each result then has the batch in front.
         """
-        if self.order > 0 or not self.is_pure:
+        if not self.may_pass_batches() or not any(is_batched):
             return None
         tensors = self.tensors(values)
         names = [self.arguments[i].name for i in self.tensor_arguments for _ in items_in(values[i])]

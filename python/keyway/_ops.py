@@ -33,6 +33,13 @@ def name_of(op: Operator | str) -> str:
     return op if isinstance(op, str) else op.name
 
 
+def exact_name_of(op: Operator | str) -> str:
+    """As `name_of`, but the overload with no name ends in `.default`, which an Operator's own name leaves out."""
+    name = name_of(op)
+    is_default = not isinstance(op, str) and "." not in name and op.schemas != find_op(name).schemas
+    return f"{name}.default" if is_default else name
+
+
 class Namespace:
     """The operators of one namespace, as attributes."""
 

@@ -21,6 +21,7 @@ bool is_cuda(Device device) { return device.type().name() == "CUDA"; }
 
 template <class Managed>
 Managed* export_managed(const Tensor& tensor) {
+  prepare_export(tensor);
   auto* managed = detail::export_tensor<Managed>(tensor);
   if constexpr (detail::HasFlags<Managed>) managed->version = kDlpackVersion;
   return managed;

@@ -1,6 +1,7 @@
 // Exceptions on their way between C++ and Python.
 #pragma once
 
+#include <keyway/detail/framework.h>
 #include <keyway/error.h>
 
 #include "interpreter.h"
@@ -22,6 +23,9 @@ void raise_in_python() noexcept;
 // Runs Python code for Keyway, on any thread.
 template <class Body>
 auto in_python(const Body& body) {
+  // Python may keep a view of any tensor that it makes, so that must not be a short loan.
+  const bool is_brief = detail::framework != nullptr && detail::framework->lends_briefly;
+  const detail::FrameworkGuard lasting(is_brief ? nullptr : detail::framework);
   const WithGil gil;
   try {
     return body();

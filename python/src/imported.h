@@ -18,4 +18,10 @@ struct Imported {
 inline constexpr const char* kHasNegativeStrides = "has negative strides";
 inline constexpr const char* kIsMisaligned = "is not aligned";
 
+// Before another library is given a view of a tensor, which it may keep. A read-only short loan is copied. One that is
+// written is not, since a kernel further up may have its address.
+inline void prepare_export(const Tensor& tensor) {
+  if (tensor.is_read_only()) detail::end_short_loan(*tensor.storage());
+}
+
 }  // namespace keyway::python

@@ -151,6 +151,7 @@ bool is_numpy_scalar(nb::handle object) { return is_numpy_in_use() && PyArray_Is
 [[gnu::flatten]] nb::object to_numpy(const Tensor& tensor) {
   if (!tensor.device().is_cpu() || !tensor.has_storage()) return {};
   if (numpy_array_type == nullptr) load_api();
+  prepare_export(tensor);
   nb::object owner = owner_of(*tensor.storage());
   // With no strides, NumPy takes it to be contiguous.
   Dims strides;

@@ -73,6 +73,7 @@ void bind_schemas(nb::module_& module) {
       .def_ro("name", &Argument::name)
       .def_ro("keyword_only", &Argument::keyword_only)
       .def_ro("default_text", &Argument::default_text)
+      .def_prop_ro("default", [](const Argument& self) { return to_python(self.default_value.value_or(IValue())); })
       .def_prop_ro("type", [](const Argument& self) { return to_string(self.type); })
       .def_prop_ro("writes", [](const Argument& self) { return self.type.writes(); });
   nb::class_<Schema>(module, "Schema")

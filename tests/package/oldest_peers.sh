@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests of other libraries' arrays on a wheel, in an environment with the oldest NumPy and PyTorch.
+# Runs the tests that use NumPy and PyTorch on a wheel, in an environment with the oldest NumPy and PyTorch.
 # usage: oldest_peers.sh PYTHON WHEEL BUILD_FOLDER
 set -euo pipefail
 work=$(mktemp -d)
@@ -8,4 +8,5 @@ trap 'rm -rf "$work"' EXIT
 cd "$(dirname "$0")/../python"
 export PYTHONPATH=$work KEYWAY_BUILD=$3
 "$1" -B -c 'import numpy, torch; print("NumPy", numpy.__version__, "and PyTorch", torch.__version__)'
-"$1" -B -m pytest -q test_{arrays,calls,everyday,torch_tensors}.py
+# The C++ program was linked with another version of PyTorch.
+"$1" -B -m pytest -q test_{arrays,calls,everyday}.py test_torch_{tensors,bridge,autograd,compile,generated}.py -k "not cpp_program"

@@ -40,6 +40,17 @@ KEYWAY_PLUGIN(for_python, lib) {
   lib.def("helper::throw_other() -> ()", [] { throw std::out_of_range("not Keyway's"); });
   // It looks elementwise on small sizes.
   lib.def("helper::first_512(Tensor x) -> Tensor", [](const kw::Tensor& x) { return kw::slice(x, 0, 0, 512); });
+  // `like` has two uint32s.
+  lib.def("helper::own_address(Tensor like) -> Tensor", [](const kw::Tensor& like) {
+    kw::Tensor out = kw::empty_like(like);
+    if (out.device().is_cpu()) *static_cast<void**>(out.raw_data()) = out.raw_data();
+    return out;
+  });
+  // Its results are not in the order in which it makes them, and share memory.
+  lib.def("helper::shuffled(Tensor x) -> (Tensor, Tensor, Tensor, Tensor)", [](const kw::Tensor& x) {
+    const kw::Tensor first = kw::add(x, 1);
+    return std::tuple(kw::transpose(kw::add(x, 2), 0, 1), first, first, x);
+  });
   lib.opaque<Counter>();
   lib.def("helper::counter() -> helper.Counter", [] { return kw::Opaque<Counter>::make(); });
   lib.def("helper::bump(helper.Counter counter) -> int",

@@ -1,3 +1,6 @@
+add_executable(pool_twice ../bridges/pool_twice.cpp)
+target_link_libraries(pool_twice PRIVATE keyway::keyway)
+
 # A test for each file, so that they run side by side.
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(file IN LISTS files)

@@ -1,7 +1,6 @@
 """keyway.torch.expose: calls, memory, threads and errors."""
 
 import sys
-import warnings
 from pathlib import Path
 
 import keyway as kw
@@ -235,8 +234,9 @@ def test_torchscript_and_fx_see_the_operator():
         return torch.ops.core.pow(x, 3)
 
     x = random(2, grad=True)
-    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
-        models = [torch.jit.script(cube), torch.jit.trace(cube, x), torch.fx.symbolic_trace(cube)]
+    models = [torch.fx.symbolic_trace(cube)]
+    if hasattr(torch.jit, "script"):
+        models += [torch.jit.script(cube), torch.jit.trace(cube, x)]
     for model in models:
         y = random(3, grad=True)
         torch.testing.assert_close(torch.autograd.grad(model(y).sum(), y), (3 * y**2,))

@@ -160,7 +160,7 @@ def test_a_call_that_pytorch_would_take_for_a_constant_is_refused():
             function(torch.autograd.forward_ad.make_dual(x, x))
 
     for transform in (
-        torch.jit.trace,
+        *([torch.jit.trace] if hasattr(torch.jit, "trace") else []),
         forward_mode,
         lambda function, x: make_fx(function)(x),
         lambda function, x: make_fx(function, pre_dispatch=True)(x),
@@ -174,16 +174,18 @@ def test_a_call_that_pytorch_would_take_for_a_constant_is_refused():
         assert core.square(torch.full((1,), 3.0)).item() == 9
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_an_autograd_function_may_call_keyway_while_it_is_traced():
-    class Square(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x):
-            return core.square(x)
+if hasattr(torch.jit, "trace"):  # which PyTorch 2.16 lacks
 
-    assert torch.jit.trace(lambda x: Square.apply(x) + 1, torch.ones(1))(torch.tensor([5.0])).item() == 26
-    with torch.inference_mode(), pytest.raises(kw.ArgumentError, match="tracing"):
-        torch.jit.trace(lambda x: core.square(x), torch.ones(1))
+    @pytest.mark.filterwarnings("ignore")
+    def test_an_autograd_function_may_call_keyway_while_it_is_traced():
+        class Square(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                return core.square(x)
+
+        assert torch.jit.trace(lambda x: Square.apply(x) + 1, torch.ones(1))(torch.tensor([5.0])).item() == 26
+        with torch.inference_mode(), pytest.raises(kw.ArgumentError, match="tracing"):
+            torch.jit.trace(lambda x: core.square(x), torch.ones(1))
 
 
 def test_a_kernels_result_over_pytorchs_memory_is_watched_too(lib):

@@ -96,7 +96,7 @@ void BridgedOp::call_writer(Args args, Results results) const {
     uint64_t hash = 0;
     for (const IValue& value : args) {
       for_each_tensor(value, [&](const Tensor& tensor) {
-        hash = type_code({}, hash, reinterpret_cast<uintptr_t>(tensor.storage()->data()));
+        hash = type_code({}, hash, reinterpret_cast<uintptr_t>(tensor.storage().get()));
         hash = type_code({}, hash, static_cast<uint64_t>(tensor.storage_offset()));
         for (const ListRef<int64_t> numbers : {tensor.sizes(), tensor.strides()}) {
           for (const int64_t number : numbers) hash = type_code({}, hash, static_cast<uint64_t>(number));

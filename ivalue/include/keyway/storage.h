@@ -53,6 +53,13 @@ inline bool is_current(Device device) {
 
 }  // namespace detail
 
+class Storage;
+namespace detail {
+// Moves a storage whose memory is a short loan to memory of Keyway's own, and does nothing to any other. Returns false,
+// and leaves the storage as it is, if it is pinned. See <keyway/detail/framework.h>.
+KEYWAY_API bool end_short_loan(Storage& storage);
+}  // namespace detail
+
 // Copies `bytes` between any two devices, in the order of their current streams. Between two backends it goes through
 // the CPU. The ranges may overlap only on the CPU. A copy to Meta does nothing, and one from Meta to another device is
 // an error.
@@ -110,7 +117,11 @@ class KEYWAY_API Storage final : public Counted {
 
  private:
   friend class Tensor;
+  friend bool detail::end_short_loan(Storage& storage);
   ~Storage() override;
+
+  // Copies the contents to `memory`, which takes the place of the old. It takes over `memory` even if it throws.
+  [[gnu::visibility("hidden")]] void move_to(const Memory& memory);
 
   // The inline bump_version() of 0.2.0 calls this, unless it finds the address of its own thread_token in `writer`.
   void bump_atomically() noexcept;

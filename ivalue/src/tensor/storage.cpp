@@ -23,6 +23,8 @@ void free_memory(const Memory& memory) {
   if (memory.release != nullptr) memory.release(memory.context);
 }
 
+void return_short_loan(void* /*context*/) {}
+
 void tell_watcher(Storage& storage, int64_t kept) {
   if (detail::storage_watcher != nullptr && storage.data() != nullptr) [[unlikely]]
     detail::storage_watcher->on_allocation(storage, kept);
@@ -42,9 +44,20 @@ KEYWAY_THREAD_LOCAL detail::Framework* detail::framework = nullptr;
 KEYWAY_THREAD_LOCAL std::exception_ptr* detail::kernel_failure = nullptr;
 KEYWAY_THREAD_LOCAL detail::StorageWatcher* detail::storage_watcher = nullptr;
 
-Memory detail::ask_framework(const Geometry& geometry, DType dtype, Device device) {
-  if (framework == nullptr || storage_watcher != nullptr || device.is_meta()) return {};
-  return framework->allocate(geometry, dtype, with_index(device));
+Memory detail::ask_framework(Storage& storage, const Geometry& geometry, DType dtype) {
+  if (framework == nullptr || storage_watcher != nullptr || storage.device().is_meta()) return {};
+  return framework->allocate(storage, geometry, dtype);
+}
+
+Memory detail::short_loan(void* data) { return {.data = data, .release = return_short_loan}; }
+
+bool detail::is_short_loan(const Storage& storage) { return storage.memory().release == return_short_loan; }
+
+bool detail::end_short_loan(Storage& storage) {
+  if (!is_short_loan(storage)) return true;
+  if (storage.pins_ != 0) return false;
+  storage.move_to(allocate(storage.bytes(), storage.device()));
+  return true;
 }
 
 Storage::Storage(int64_t bytes, Device device)
@@ -83,17 +96,20 @@ void Storage::reserve(int64_t bytes) {
                  " bytes: its memory ", state_.growable ? "has been exported." : "came from outside Keyway.");
   }
   detail::check_driver(device_, state_.driver);
-  Memory larger = detail::ask_framework({.sizes = {bytes}, .strides = {1}}, DType::UInt8, device_);
-  if (larger.data == nullptr) larger = allocate(bytes, device_);
+  const Memory lent = detail::ask_framework(*this, {.sizes = {bytes}, .strides = {1}}, DType::UInt8);
+  move_to(lent.data != nullptr ? lent : allocate(bytes, device_));
+  tell_watcher(*this, std::exchange(bytes_, bytes));
+}
+
+void Storage::move_to(const Memory& memory) {
   try {
-    copy_bytes(larger.data, device_, memory_.data, device_, static_cast<size_t>(bytes_));
+    copy_bytes(memory.data, device_, memory_.data, device_, static_cast<size_t>(bytes_));
   } catch (...) {
-    free_memory(larger);
+    free_memory(memory);
     throw;
   }
-  free_memory(std::exchange(memory_, larger));
+  free_memory(std::exchange(memory_, memory));
   state_.driver = detail::loaded_driver(device_.type());
-  tell_watcher(*this, std::exchange(bytes_, bytes));
 }
 
 }  // namespace keyway

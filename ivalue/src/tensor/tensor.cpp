@@ -186,25 +186,20 @@ Counted* TensorImpl::attachment(TensorTypeId layer) const {
   return nullptr;
 }
 
-[[gnu::noinline]] Tensor Tensor::allocate_in_framework(const Geometry& geometry, DType dtype, Device device) {
-  const Memory memory = detail::ask_framework(geometry, dtype, device);
-  if (memory.data == nullptr) return {};
-  try {
-    Tensor tensor = wrap(memory, geometry, dtype, device);
-    tensor.storage()->state_.growable = true;
-    return tensor;
-  } catch (...) {
-    memory.release(memory.context);
-    throw;
-  }
+[[gnu::noinline]] Ref<Storage> Tensor::storage_from_framework(const Geometry& geometry, DType dtype, Device device,
+                                                              int64_t bytes) {
+  auto storage = make_ref<Storage>(0, device);
+  const Memory memory = bytes != 0 ? detail::ask_framework(*storage, geometry, dtype) : Memory();
+  if (memory.data == nullptr) return make_ref<Storage>(bytes, device);
+  storage->memory_ = memory;
+  storage->bytes_ = bytes;
+  return storage;
 }
 
 [[gnu::flatten]] Tensor Tensor::allocate(Geometry geometry, DType dtype, Device device) {
   const Measures measures = measure(geometry, dtype);
-  if (detail::framework != nullptr && measures.bytes != 0) [[unlikely]] {
-    if (Tensor lent = allocate_in_framework(geometry, dtype, device); lent.defined()) return lent;
-  }
-  auto storage = make_ref<Storage>(measures.bytes, device);
+  auto storage = KEYWAY_LIKELY(detail::framework == nullptr) ? make_ref<Storage>(measures.bytes, device)
+                                                : storage_from_framework(geometry, dtype, device, measures.bytes);
   return Tensor(Ref<TensorImpl>::adopt(new TensorImpl(measures, std::move(storage), std::move(geometry), dtype)));
 }
 

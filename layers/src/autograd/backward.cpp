@@ -1,4 +1,5 @@
 // grad(), which walks the graph backwards.
+#include <keyway/detail/framework.h>
 #include <keyway/named.h>
 #include <keyway/ops.h>
 #include <keyway/overlap.h>
@@ -165,7 +166,8 @@ Tensor seed_for(const Tensor& y, const Tensor& dy, bool create_graph) {
 Tensor unshared(const Tensor& sum) {
   const Storage& storage = *sum.storage();
   const bool is_whole = is_dense(sum) && storage.bytes() == sum.numel() * sum.element_size();
-  if (sum.use_count() == 2 && storage.use_count() == 1 && !storage.is_wrapped() && is_whole) return sum;
+  const uint32_t holders = detail::is_short_loan(storage) ? 2 : 1;
+  if (sum.use_count() == 2 && storage.use_count() == holders && !storage.is_wrapped() && is_whole) return sum;
   return copy_(allocate_like(sum, sum.dtype(), sum.device()), sum);
 }
 

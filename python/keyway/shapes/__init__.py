@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import _core
 from .._core import Operator
-from .._ops import find_op, name_of
+from .._ops import exact_name_of, name_of
 from ._inference import infer_call
 from ._sizes import Sizes, StandIn
 
@@ -28,10 +28,7 @@ def infer(
     kernel that is written in Python runs on the stand-ins, and one in C or C++ serves only where no size is symbolic.
     Anything else is a `NoKernelError`: nothing is guessed.
     """
-    name = name_of(op)
-    if not isinstance(op, str) and "." not in name and op.schemas != find_op(name).schemas:
-        name += ".default"  # an Operator's name leaves that out
-    return infer_call(name, args, kwargs or {}, sizes or Sizes())
+    return infer_call(exact_name_of(op), args, kwargs or {}, sizes or Sizes())
 
 
 def rule_of(op: Operator | str) -> str | None:

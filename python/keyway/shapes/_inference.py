@@ -86,6 +86,11 @@ def infer_call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], sizes:
     return _with_diversion(None, lambda: _Call(name, args, kwargs, sizes).results())
 
 
+def bind(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], sizes: Sizes) -> tuple[str, list[Any]]:
+    """Chooses an overload as `infer` does. Returns its name, and a value for each of its arguments."""
+    return _Call(name, args, kwargs, sizes).bound
+
+
 class _Call:
     """A call whose overload has been chosen."""
 
@@ -99,13 +104,12 @@ class _Call:
         given, named = _map_leaves(_as_stand_in, (tuple(args), dict(kwargs)))
         # The examples have the arguments' dtypes and numbers of dimensions, and have been converted as in a call.
         bound_call = _core.bind_on_meta(name, *_map_leaves(example, (given, named)))
-        self._name, self._examples, self._kernel_kind, self._kernel_rank = bound_call
+        self._name, converted, self._examples, self._kernel_kind, self._kernel_rank = bound_call
         self._overload = self._name if "." in self._name else f"{self._name}.default"
         (self._schema,) = _core.find_schemas(self._overload)
-        self._args = [
-            self._restored(bound, given[i] if i < len(given) else named.get(declared.name))
-            for i, (declared, bound) in enumerate(zip(self._schema.arguments, self._examples, strict=True))
-        ]
+        originals = [*given, *(named.get(declared.name) for declared in self._schema.arguments[len(given) :])]
+        self._args = list(map(self._restored, self._examples, originals))
+        self.bound = (self._name, list(map(self._restored, converted, originals)))
 
     def _restored(self, bound: Any, given: Any) -> Any:
         """A converted example, with the stand-ins and symbolic numbers of the given argument back in their places."""
@@ -176,14 +180,20 @@ class _Call:
         kind, rank = self._kernel_kind, self._kernel_rank
         key = "Meta" if kind == "kernel" else None
         function = _registry.find_kernel(self._name, key, rank) if kind in ("kernel", "composite") else None
+        sizes = _leaves(_map_leaves(lambda leaf: leaf.shape if type(leaf) is StandIn else leaf, self._args))
+        is_symbolic = any(map(_is_symbolic, sizes))
         if function is not None:
-            returned = _with_diversion(self._sizes, lambda: self._call(function, self._args))
+            try:
+                returned = _with_diversion(self._sizes, lambda: self._call(function, self._args))
+            except AttributeError:  # it may need what only a real tensor has, such as strides
+                if is_symbolic:
+                    raise
+                return self._without_numbers(self._on_plain_sizes())
             returned = _map_leaves(_as_stand_in, tuple(returned) if len(self._schema.results) > 1 else returned)
             return returned if kind == "composite" else self._without_numbers(returned)
-        sizes = _leaves(_map_leaves(lambda leaf: leaf.shape if type(leaf) is StandIn else leaf, self._args))
         if kind == "nothing" and not self._schema.results:
             return None
-        if kind == "nothing" or any(map(_is_symbolic, sizes)):
+        if kind == "nothing" or is_symbolic:
             raise NoKernelError(
                 f"{self._name} has no shape rule, and no Meta or composite kernel"
                 f"{'' if kind == 'nothing' else ' that is written in Python, as symbolic sizes need'}. Give it a rule."

@@ -3,19 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from .._bridge import items_in
 from ._overload import Overload
 
 
-def checking_rule(overload: Overload, mode: Any, *call: Any) -> Any:
+def checking_rule(check_shape: Callable[..., None], overload: Overload, mode: Any, *call: Any) -> Any:
     """Follows a call whose shapes were guessed with a check of them, since this step drops the fake kernel's."""
     returned = mode.__torch_dispatch__(*call)
     if overload.has_guessed:
         with mode:
             for tensor in overload.result_tensors(overload.listed(returned)):
-                torch.ops.aten._assert_tensor_metadata(tensor, tensor.shape)
+                check_shape(tensor, tensor.shape, overload.name)
     return returned
 
 

@@ -61,4 +61,5 @@ def install_entries(packet: Any, exposed: Container[str]) -> None:
     if not isinstance(packet._op, _core.TorchEntry | _core.TorchChooser):
         name = packet._qualified_op_name
         packet._op = entries[0][1] if len(packet.overloads()) == 1 else _core.TorchChooser(packet._op, name, entries)
-        torch.jit._builtins._register_builtin(packet._op, name)  # which is how TorchScript knows an operator
+        if hasattr(torch.jit, "script"):  # which PyTorch 2.16 lacks
+            torch.jit._builtins._register_builtin(packet._op, name)

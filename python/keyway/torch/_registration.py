@@ -44,7 +44,7 @@ def _define(target: str, signature: str, is_pure: bool) -> Any:
     if old_form != (signature, is_pure):
         if library is not None:
             _definitions.pop(target)[1]._destroy()
-            find_op("pytorch::withdraw")(target)
+        find_op("pytorch::withdraw")(target)
         library = _new_library(target)
         tags = [torch.Tag.pt2_compliant_tag, *([] if is_pure else [torch.Tag.nondeterministic_seeded])]
         library.define(target.partition("::")[2] + signature, tags=tags)
@@ -119,18 +119,21 @@ class ExposedOverload(Overload):
         if autocast is not None and not self.written:
             for device in ("cpu", "cuda"):
                 add(functools.partial(autocast_kernel, autocast, device), f"Autocast{device.upper()}")
-        rule: Callable[..., Any] = checking_rule
-        if not self.is_pure and self.written:
-            rule = functools.partial(ordering_rule, _ordered_copy())
-        elif not self.is_pure:
+        if not self.is_pure and not self.written:
             library._register_effectful_op(self.target, torch._library.effects.EffectType.ORDERED)
-        torch.library.register_torch_dispatch(
-            self.target, FunctionalTensorMode, functools.partial(rule, self), lib=library
-        )
+        if self.name.startswith("pytorch::"):
+            return
+        rule = functools.partial(checking_rule, _helper("check_shape", is_pure=True), self)
+        if not self.is_pure and self.written:
+            rule = functools.partial(ordering_rule, _helper("ordered_copy", is_pure=False), self)
+        torch.library.register_torch_dispatch(self.target, FunctionalTensorMode, rule, lib=library)
 
 
 @functools.cache
-def _ordered_copy() -> Any:
-    overload = ExposedOverload("pytorch::ordered_copy")
+def _helper(name: str, is_pure: bool) -> Any:
+    """One of the plugin's own operators. It is never dropped from a graph, but if it is pure it may be moved."""
+    overload = ExposedOverload(f"pytorch::{name}")
+    overload.is_pure = is_pure
     overload.register()
+    torch.fx.node.has_side_effect(overload.function)
     return overload.function

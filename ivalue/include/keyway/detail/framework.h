@@ -11,9 +11,12 @@ namespace keyway::detail {
 
 class Framework {
  public:
-  // Returns the memory for a new tensor that has elements and is not on Meta. Null data leaves that to Keyway.
-  virtual Memory allocate(const Geometry& /*geometry*/, DType /*dtype*/, Device /*device*/) { return {}; }
+  // Returns the memory for `storage`, which is not on Meta, to hold a tensor that has elements. Null data leaves that to
+  // Keyway.
+  virtual Memory allocate(Storage& /*storage*/, const Geometry& /*geometry*/, DType /*dtype*/) { return {}; }
 
+  // Whether that memory is a short loan.
+  bool lends_briefly = false;
   // If these are set, they take the place of the process's executor and of get_num_threads.
   void (*executor)(int64_t begin, int64_t end, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) = nullptr;
   int64_t (*thread_count)() noexcept = nullptr;
@@ -26,7 +29,11 @@ class Framework {
 extern KEYWAY_API KEYWAY_THREAD_LOCAL Framework* framework;
 
 // What the thread's framework allocates, or null data if there is none or it declines.
-Memory ask_framework(const Geometry& geometry, DType dtype, Device device);
+Memory ask_framework(Storage& storage, const Geometry& geometry, DType dtype);
+
+// A short loan is memory that the framework takes back when its call returns. The lender holds one count of the storage.
+KEYWAY_API Memory short_loan(void* data);
+KEYWAY_API bool is_short_loan(const Storage& storage);
 
 // Makes a framework the calling thread's until the end of the scope.
 class [[nodiscard]] FrameworkGuard {

@@ -1,0 +1,50 @@
+// XLA's buffers as tensors, for the length of one call.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+#include <keyway/detail/framework.h>
+#include <keyway/ivalue.h>
+
+#include "xla_abi.h"
+
+namespace keyway::jax {
+
+[[noreturn]] void fail_kept_view();
+
+// While it is the thread's framework, a new tensor gets the memory of a free output that it fits.
+class CallBuffers final : public detail::Framework {
+ public:
+  CallBuffers(const xla::Frame& frame, Device device);
+  CallBuffers(const CallBuffers&) = delete;
+  CallBuffers& operator=(const CallBuffers&) = delete;
+
+  // Each of these takes the next operand. One that is read gives a read-only tensor.
+  Tensor next_to_read();
+  // The tensor is in the next output's memory, so these outputs come first.
+  Tensor next_to_write();
+  // The operand's last size, or its one element.
+  int64_t next_size();
+  IValue next_number();
+
+  // Fills the outputs that are left with the tensors and the numbers in `results`. It is an error unless they are what
+  // the outputs were made for.
+  void deliver(ListRef<IValue> results);
+  // Ends the call, whether or not it has failed. Whatever a kernel has kept is moved to memory of Keyway's own.
+  // Returns false if something could not be, since another library has a view of it.
+  bool take_back();
+
+  Memory allocate(Storage& storage, const Geometry& geometry, DType dtype) override;
+
+ private:
+  const xla::Buffer& next_operand();
+  Tensor lend(const xla::Buffer& buffer, bool is_read_only);
+
+  const xla::Frame& frame_;
+  Device device_;
+  int64_t operands_taken_ = 0;
+  absl::InlinedVector<Tensor, 2> written_;
+  absl::InlinedVector<Ref<Storage>, 6> lent_;    // the storages of the arguments
+  absl::InlinedVector<Ref<Storage>, 4> holders_;  // by output: the last storage that was given its memory
+};
+
+}  // namespace keyway::jax
