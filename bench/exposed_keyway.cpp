@@ -15,9 +15,8 @@ namespace {
 kw::Tensor scale(const kw::Tensor& given, double factor) {
   const kw::Tensor x = kw::contiguous(given);
   kw::Tensor out = kw::empty_like(x);
-  kw::visit_dtypes<float, double>(x.dtype(), [&]<class T>(std::type_identity<T>) {
-    bench::scale(out.data<T>(), x.data<T>(), x.numel(), factor);
-  });
+  kw::visit_dtypes<float, double>(
+      x.dtype(), [&]<class T>(std::type_identity<T>) { bench::scale(out.data<T>(), x.data<T>(), x.numel(), factor); });
   return out;
 }
 
@@ -68,7 +67,8 @@ KEYWAY_PLUGIN(exposed, lib) {
   define<multiply>(lib, "times.Tensor", "(Tensor x, Tensor y) -> Tensor");
   define<scale>(lib, "times.float", "(Tensor x, float y) -> Tensor");
   kw::impl_structured<product>(
-      lib, kw::def_structured(lib, "exposed::product(Tensor x, Tensor y) -> Tensor", "x[*s], y[*s] -> x[*s]"), kw::kCPU);
+      lib, kw::def_structured(lib, "exposed::product(Tensor x, Tensor y) -> Tensor", "x[*s], y[*s] -> x[*s]"),
+      kw::kCPU);
 
   define<scale>(lib, "scale", "(Tensor x, float factor) -> Tensor", "x[...] -> x[...]");
   const auto of_scale = [](const kw::Backward& call) {

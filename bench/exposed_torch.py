@@ -24,7 +24,9 @@ def custom_op(op: kw.Operator, backward: Callable[..., Any], saved: int) -> Any:
     schema = "(" + op.schemas[0].partition("(")[2]
     name = "by_hand::" + op.name.partition("::")[2]
     wrapped = torch.library.custom_op(name, lambda *args: op(*args), mutates_args=(), schema=schema)
-    wrapped.register_autograd(lambda ctx, dy: backward(dy, *ctx.saved_tensors, *ctx.others), setup_context=setup_context)
+    wrapped.register_autograd(
+        lambda ctx, dy: backward(dy, *ctx.saved_tensors, *ctx.others), setup_context=setup_context
+    )
     return wrapped
 
 

@@ -14,7 +14,8 @@ constexpr int kXlaTypes[] = {1, 6, 7, 8, 9, 2, 3, 4, 5, 10, 16, 11, 12, 15, 18, 
 
 DType dtype_of(const xla::Buffer& buffer) {
   const int* found = std::ranges::find(kXlaTypes, buffer.dtype);
-  if (found == std::end(kXlaTypes)) fail_unnamed(ErrorCode::TypeMismatch, "Keyway lacks XLA's type ", buffer.dtype, ".");
+  if (found == std::end(kXlaTypes))
+    fail_unnamed(ErrorCode::TypeMismatch, "Keyway lacks XLA's type ", buffer.dtype, ".");
   return static_cast<DType>(found - kXlaTypes);
 }
 
@@ -100,7 +101,8 @@ IValue CallBuffers::next_number() {
 
 Memory CallBuffers::allocate(Storage& storage, const Geometry& geometry, DType dtype) {
   const int64_t count = count_of(geometry.sizes);
-  if (storage.device() != device_ || storage.bytes() != 0 || storage_bytes(geometry, dtype) != count * element_size(dtype))
+  if (storage.device() != device_ || storage.bytes() != 0 ||
+      storage_bytes(geometry, dtype) != count * element_size(dtype))
     return {};
   for (size_t i = written_.size(); i < holders_.size(); ++i) {
     const xla::Buffer& output = *frame_.results.items[i];
@@ -116,12 +118,13 @@ Memory CallBuffers::allocate(Storage& storage, const Geometry& geometry, DType d
 void CallBuffers::deliver(ListRef<IValue> results) {
   absl::InlinedVector<Tensor, 4> tensors(written_.begin(), written_.end());
   const auto add = [&](const IValue& leaf) {
-    if (leaf.is_none()) return leaf;
+    if (leaf.is_none()) return IValue();
     if (tensors.size() == holders_.size()) fail_unnamed(ErrorCode::BadKernel, "It gave more results than on Meta.");
-    tensors.push_back(leaf.is_tensor() ? leaf.to<Tensor>() : as_tensor(leaf, dtype_of(*frame_.results.items[tensors.size()])));
+    const xla::Buffer& output = *frame_.results.items[tensors.size()];
+    tensors.push_back(leaf.is_tensor() ? leaf.to<Tensor>() : as_tensor(leaf, dtype_of(output)));
     return IValue();
   };
-  for (const IValue& result : results) map_leaves(result, add);
+  for (const IValue& result : results) result.is_tensor() ? add(result) : map_leaves(result, add);
   if (tensors.size() != holders_.size()) fail_unnamed(ErrorCode::BadKernel, "It gave fewer results than on Meta.");
 
   // An output whose memory holds anything but its own result is cleared first, since that may be another result.
@@ -130,8 +133,8 @@ void CallBuffers::deliver(ListRef<IValue> results) {
     const xla::Buffer& output = *frame_.results.items[i];
     const Tensor& tensor = tensors[i];
     if (tensor.sizes() != sizes_of(output) || tensor.dtype() != dtype_of(output)) {
-      fail_unnamed(ErrorCode::BadKernel, "Its kernel gave ", describe(tensor), ", but its shape rule or Meta kernel said ",
-                   dtype_of(output), sizes_of(output), ".");
+      fail_unnamed(ErrorCode::BadKernel, "Its kernel gave ", describe(tensor),
+                   ", but its shape rule or Meta kernel said ", dtype_of(output), sizes_of(output), ".");
     }
     if (tensor.numel() == 0 || (tensor.is_contiguous() && tensor.raw_data() == output.data)) {
       tensors[i] = {};

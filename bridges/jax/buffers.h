@@ -43,7 +43,7 @@ class CallBuffers final : public detail::Framework {
   Device device_;
   int64_t operands_taken_ = 0;
   absl::InlinedVector<Tensor, 2> written_;
-  absl::InlinedVector<Ref<Storage>, 6> lent_;    // the storages of the arguments
+  absl::InlinedVector<Ref<Storage>, 6> lent_;     // the storages of the arguments
   absl::InlinedVector<Ref<Storage>, 4> holders_;  // by output: the last storage that was given its memory
 };
 

@@ -74,7 +74,8 @@ class Call::Reader {
 Call::Call(Reader&& reader) : op_(reader.op()) {
   for (const Argument& declared : op_.schema().arguments) {
     // The operator may have gained arguments with defaults since the call was saved.
-    Value value = reader.is_at_end() && declared.default_value ? Value{.constant = *declared.default_value} : reader.value();
+    Value value =
+        reader.is_at_end() && declared.default_value ? Value{.constant = *declared.default_value} : reader.value();
     if (value.source == Value::Source::Constant)
       value.constant = detail::converted_for(declared.type, value.constant).value_or(value.constant);
     arguments_.push_back(std::move(value));

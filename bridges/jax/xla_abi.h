@@ -18,7 +18,7 @@ struct Extension {
   Extension* next;
 };
 template <class Self>
-struct Sized {
+struct Sized {  // NOLINT(bugprone-crtp-constructor-accessibility): the structs must stay aggregates
   size_t size = sizeof(Self);
   Extension* extensions = nullptr;
 };

@@ -31,7 +31,7 @@ std::forward_list<StreamGuard> follow_streams(Args args) {
     return leaf;
   };
   for (const IValue& value : args) {
-    if (value.type_set() - kCPU != TensorTypeSet()) detail::map_placed(value, follow);
+    if (!(value.type_set() - kCPU).empty()) detail::map_placed(value, follow);
   }
   return guards;
 }

@@ -21,8 +21,9 @@ constexpr const char* kHelpers[] = {"pytorch::check_shape", "pytorch::ordered_co
 
 void check_shape(const Tensor& result, ListRef<int64_t> guess, std::string_view op) {
   if (result.sizes() == guess) return;
-  fail(ErrorCode::ShapeMismatch, op, " gave the shape ", result.sizes(), ", but was compiled as an elementwise operator, for ",
-       guess, ".\nGive it a shape rule, or expose it with symbolic=False.");
+  fail(ErrorCode::ShapeMismatch, op, " gave the shape ", result.sizes(),
+       ", but was compiled as an elementwise operator, for ", guess,
+       ".\nGive it a shape rule, or expose it with symbolic=False.");
 }
 
 // PyTorch undoes a library's registrations when it is deleted.

@@ -12,7 +12,9 @@ using Kind = Type::Kind;
 using Value = IValue::Kind;
 
 const Type& innermost(const Type& type) {
-  return type.kind == Kind::Optional || type.kind == Kind::List ? innermost(type.items[0]) : type;
+  const Type* inner = &type;
+  while (inner->kind == Kind::Optional || inner->kind == Kind::List) inner = inner->items.data();
+  return *inner;
 }
 
 bool has_tensors(const Argument& part) { return innermost(part.type).kind == Kind::Tensor; }
@@ -29,7 +31,8 @@ std::string text_of(const Type& type, std::string_view mark, bool packs) {
   if (packs && needs_packing(type)) return "float[]";
   switch (type.kind) {
     case Kind::Optional: return text_of(type.items[0], mark, packs) + "?";
-    case Kind::List: return concat(text_of(type.items[0], mark, packs), "[", type.length ? concat(*type.length) : "", "]");
+    case Kind::List:
+      return concat(text_of(type.items[0], mark, packs), "[", type.length ? concat(*type.length) : "", "]");
     case Kind::Tensor: return concat("Tensor", mark);
     case Kind::Bool: return "bool";
     case Kind::Int: return "SymInt";
@@ -62,15 +65,16 @@ Signature::Signature(const detail::BridgedOp& op) {
       const bool is_result = parts == &schema.results;
       has_packed = has_packed || needs_packing(innermost(part.type));
       if (is_shared(innermost(part.type), is_result)) continue;
-      fail(ErrorCode::Registration, op.op().name(), " cannot be exposed: PyTorch's custom operators have no ", part.type,
-           is_result ? " result." : ".");
+      fail(ErrorCode::Registration, op.op().name(), " cannot be exposed: PyTorch's custom operators have no ",
+           part.type, is_result ? " result." : ".");
     }
   }
   const bool writes = op.order() == 0 && std::ranges::any_of(schema.arguments, &Type::writes, &Argument::type);
   // PyTorch differentiates only what is passed by position. Such a tensor can still be passed by name.
-  const bool all_positional =
-      !writes && std::ranges::any_of(schema.results, has_tensors) &&
-      std::ranges::any_of(schema.arguments, [](const Argument& each) { return each.keyword_only && has_tensors(each); });
+  const bool all_positional = !writes && std::ranges::any_of(schema.results, has_tensors) &&
+                              std::ranges::any_of(schema.arguments, [](const Argument& each) {
+                                return each.keyword_only && has_tensors(each);
+                              });
   // PyTorch's compiler warns of a `self` in an operator that writes.
   const bool renames_self = writes && std::ranges::count(schema.arguments, "input", &Argument::name) == 0;
 

@@ -10,8 +10,8 @@
 
 namespace keyway::pytorch {
 
-// PyTorch's StableIValue. A number is its own bits. A tensor, list or string is a handle that the word owns. An optional
-// is null, or points to a word that was made with `new`.
+// PyTorch's StableIValue. A number is its own bits. A tensor, list or string is a handle that the word owns. An
+// optional is null, or points to a word that was made with `new`.
 using Word = uint64_t;
 // A kernel takes over the words of its arguments, and leaves those of its results at the start of the stack.
 using StableKernel = void (*)(Word* stack, uint64_t argument_count, uint64_t result_count);

@@ -105,8 +105,8 @@ Tensor from_torch(TorchTensor* handle, bool is_written) {
   void* data = is_written ? torch.data_to_write(handle) : torch.data_to_read(handle);
   if (!is_written && reinterpret_cast<intptr_t>(data) % element_size(dtype) != 0)
     return from_torch(torch.clone(handle), false);
-  Tensor tensor = Tensor::wrap({.data = data, .release = release_argument, .context = handle}, geometry_of(handle),
-                               dtype, device);
+  Tensor tensor =
+      Tensor::wrap({.data = data, .release = release_argument, .context = handle}, geometry_of(handle), dtype, device);
   std::ignore = owned.release();
   // A storage can be shrunk under its tensors, which is how offloading frees it.
   const int64_t bytes = tensor.storage()->bytes();
@@ -129,7 +129,8 @@ TorchTensor* to_torch(const Tensor& tensor, bool must_be_contiguous) {
   if (is_alone && storage.bytes() == tensor.numel() * tensor.element_size() &&
       (tensor.is_contiguous() || (!must_be_contiguous && is_dense(tensor)))) {
     auto* handle = static_cast<TorchTensor*>(storage.memory().context);
-    const bool is_unchanged = abi().dtype(handle) == number_of(tensor.dtype()) && geometry_of(handle) == tensor.geometry();
+    const bool is_unchanged =
+        abi().dtype(handle) == number_of(tensor.dtype()) && geometry_of(handle) == tensor.geometry();
     return is_unchanged ? abi().new_handle(handle) : reinterpreted(handle, tensor.geometry(), tensor.dtype()).release();
   }
   const Geometry geometry = must_be_contiguous

@@ -113,8 +113,8 @@ nb::list apply_rule(const std::string& op, const nb::list& args, nb::handle size
   return results;
 }
 
-// Chooses the overload as a call would. Returns its name, a value for each of its arguments, the same with Meta for each
-// device, and the kind and the rank of the kernel that it would run on Meta.
+// Chooses the overload as a call would. Returns its name, a value for each of its arguments, the same with Meta for
+// each device, and the kind and the rank of the kernel that it would run on Meta.
 nb::object bind_on_meta(const std::string& name, const nb::tuple& args, const nb::dict& keywords) {
   std::vector<IValue> values;
   for (const nb::handle each : args) values.push_back(value_from(each));
@@ -135,7 +135,8 @@ nb::object bind_on_meta(const std::string& name, const nb::tuple& args, const nb
     return explain(call.op, on_meta);
   });
   const Explanation::Kernel kernel = found.served ? found.path.back() : Explanation::Kernel();
-  return nb::make_tuple(call.op.name(), to_python(list(call.args)), to_python(list(on_meta)), concat(kernel.kind), kernel.rank);
+  return nb::make_tuple(call.op.name(), to_python(list(call.args)), to_python(list(on_meta)), concat(kernel.kind),
+                        kernel.rank);
 }
 
 }  // namespace

@@ -60,7 +60,8 @@ bool gather_plain(nb::handle object, Tensors& tensors, bool is_item = false) {
   }
   if (is_simple(object)) return true;
   if (!is_sequence(object)) return PySet_Contains(torch.plain_types.ptr(), object.type().ptr()) == 1;
-  return !is_item && std::ranges::all_of(items_of(object), [&](nb::handle item) { return gather_plain(item, tensors, true); });
+  return !is_item &&
+         std::ranges::all_of(items_of(object), [&](nb::handle item) { return gather_plain(item, tensors, true); });
 }
 
 // Whether reverse-mode autograd is all that may want to see a call before PyTorch's dispatcher does.
@@ -99,7 +100,8 @@ struct TorchEntry {
     const auto requires_grad = [](nb::handle tensor) {
       return is_true(checked(PyObject_GetAttr(tensor.ptr(), interned<"requires_grad">())));
     };
-    const bool records = !was_excluded && is_true(torch.is_grad_enabled()) && std::ranges::any_of(tensors, requires_grad);
+    const bool records =
+        !was_excluded && is_true(torch.is_grad_enabled()) && std::ranges::any_of(tensors, requires_grad);
     if (records && !can_record(tensors)) return call_torch(function, args, kwargs);
     note_writes(args, kwargs);
     nb::object returned;
@@ -197,8 +199,9 @@ nb::class_<Entry> bind_entry(nb::module_& module, const char* name) {
 void bind_torch_entries(nb::module_& module) {
   bind_entry<TorchEntry>(module, "TorchEntry")
       .def(nb::init<nb::object, decltype(TorchEntry::written), nb::str>())
-      .def("record_with", [](TorchEntry& self, const TorchRecorder* recorder) { self.recorder = nb::cast(recorder); },
-           nb::arg().none());
+      .def(
+          "record_with", [](TorchEntry& self, const TorchRecorder* recorder) { self.recorder = nb::cast(recorder); },
+          nb::arg().none());
   bind_entry<TorchChooser>(module, "TorchChooser")
       .def(nb::init<nb::object, std::string, decltype(TorchChooser::entries)>());
 }

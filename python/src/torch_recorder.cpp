@@ -1,5 +1,7 @@
 #include "torch_recorder.h"
 
+#include <bit>
+
 #include "torch_tensors.h"
 
 namespace keyway::python {
@@ -73,19 +75,23 @@ nb::object TorchRecorder::record(nb::handle args, nb::handle kwargs, nb::object 
       return nb::ellipsis();
     };
     // PyTorch takes a 0-d tensor for a number. The caller may change that, or a list, before the backward pass.
-    const auto take_other = [](nb::handle item) { return is_torch_tensor(item) ? item.attr("item")() : nb::borrow(item); };
+    const auto take_other = [](nb::handle item) {
+      return is_torch_tensor(item) ? item.attr("item")() : nb::borrow(item);
+    };
     const nb::handle value = is_argument ? items_of(values)[i] : items_of(results)[i - argument_count];
     hollow.append(holds_tensors_[i] ? map_items(value, take_tensor) : map_items(value, take_other));
     kept.append(static_cast<bool>(needs.kept[i]));
   }
-  if (apply_args.size() == 1 || outputs.size() == 0) return returned;
+  if (apply_args.size() == 1 || outputs.empty()) return returned;
 
   apply_args[0] = nb::make_tuple(nb::make_tuple(overload_, hollow, kept, wanted), nb::tuple(saved), nb::tuple(outputs));
-  const nb::object linked = checked(PyObject_Vectorcall(apply_.ptr(), items_of(apply_args).data(), apply_args.size(), nullptr));
+  const nb::object linked =
+      checked(PyObject_Vectorcall(apply_.ptr(), items_of(apply_args).data(), apply_args.size(), nullptr));
   const auto* next = items_of(linked).data();
   const auto result = [&](size_t i) {
     const nb::handle old = items_of(results)[i];
-    return holds_tensors_[argument_count + i] ? map_items(old, [&](nb::handle) { return nb::borrow(*next++); }) : nb::borrow(old);
+    return holds_tensors_[argument_count + i] ? map_items(old, [&](nb::handle) { return nb::borrow(*next++); })
+                                              : nb::borrow(old);
   };
   if (is_single) return result(0);
   nb::list all;
@@ -97,8 +103,8 @@ void bind_torch_recorder(nb::module_& module) {
   nb::class_<TorchRecorder>(module, "TorchRecorder")
       .def(nb::init<const detail::BridgedOp&, nb::object, nb::object>())
       .def("record", &TorchRecorder::record);
-  static PyMethodDef functions[] = {
-      {"torch_forward", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(forward)), METH_FASTCALL, nullptr}, {}};
+  static PyMethodDef functions[] = {{"torch_forward", std::bit_cast<PyCFunction>(&forward), METH_FASTCALL, nullptr},
+                                    {}};
   if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw nb::python_error();
 }
 

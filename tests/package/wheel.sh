@@ -22,6 +22,8 @@ if [[ $2 == *.whl ]]; then
   [[ $(grep -E 'absl|tbb|hwy|not found' libraries | grep -vc keyway.libs) == 0 ]]
 fi
 
+python -c 'import keyway; keyway.load_plugin("pytorch"); keyway.load_plugin("jax")'
+
 keyway new op softsign
 pip install -q --config-settings cmake.define.KEYWAY_CUDA=OFF ./softsign
 python -c '

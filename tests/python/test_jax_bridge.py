@@ -54,7 +54,9 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("names", [*itertools.product(TRANSFORMS, repeat=2), *itertools.permutations(TRANSFORMS, 3)][::2], ids="-".join)
+@pytest.mark.parametrize(
+    "names", [*itertools.product(TRANSFORMS, repeat=2), *itertools.permutations(TRANSFORMS, 3)][::2], ids="-".join
+)
 def test_transforms_nest(exp, names):
     power, square, total = map(expose, ("core::pow", "core::square", "core::sum_to_size"))
     ours = lambda x: power(exp(x / 4), x) / total(square(x), [2, 1])  # noqa: E731
@@ -182,7 +184,11 @@ def test_a_call_in_format_1_still_runs_after_the_operator_gains_an_argument(lib)
     call = jax.ffi.ffi_call(TARGET, X)
     assert_close(call(X, jnp.zeros((0, 5)), jnp.float32(1.5), call=text), X)
     assert seen == [(None, True, [-3, 4], 0.5, 1j, "é", kw.int8, kw.TensorOptions(), 5, 1.5, 7)]
-    for bad, words in [("2 t::saved 0", "newer Keyway"), ("1 t::saved 0 t l 9", "not a call"), ("1 t::gone 0", "t::gone")]:
+    for bad, words in [
+        ("2 t::saved 0", "newer Keyway"),
+        ("1 t::saved 0 t l 9", "not a call"),
+        ("1 t::gone 0", "t::gone"),
+    ]:
         with pytest.raises(jax.errors.JaxRuntimeError, match=words):
             call(X, call=bad).block_until_ready()
 
@@ -212,7 +218,10 @@ def test_errors_reach_the_caller(lib, plugins):
         return expose(lib.op(f"{name}(Tensor x) -> Tensor", backend="CPU", shapes="x[...] -> x[...]")(kernel))
 
     for call, words in [
-        (lambda: expose("vision::roi_pool")(X[None, None], jnp.full((1, 5), 9.0), 1, 1), "roi_pool: there is no image 9"),
+        (
+            lambda: expose("vision::roi_pool")(X[None, None], jnp.full((1, 5), 9.0), 1, 1),
+            "roi_pool: there is no image 9",
+        ),
         (lambda: define("fails", lambda x: {}["my key"])(X), "KeyError: 'my key'"),
         (lambda: define("lies", lambda x: x.numpy().T)(X), r"t::lies: .* gave float32\[3, 2\].* said float32\[2, 3\]"),
         (lambda: define("writes", core.square_)(X), "read-only"),

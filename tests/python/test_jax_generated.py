@@ -22,7 +22,9 @@ def batched(function):
 
 def exported(function):
     def run(*arrays):
-        export = jax.export.export(jax.jit(function), disabled_checks=[jax.export.DisabledSafetyCheck.custom_call(TARGET)])
+        export = jax.export.export(
+            jax.jit(function), disabled_checks=[jax.export.DisabledSafetyCheck.custom_call(TARGET)]
+        )
         return export(*(jax.ShapeDtypeStruct(each.shape, each.dtype) for each in arrays)).call(*arrays)
 
     return run

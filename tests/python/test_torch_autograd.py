@@ -220,7 +220,11 @@ def test_vmap_keeps_dtypes_writes_batches_and_refuses_what_it_cannot_do(lib, plu
 
 
 def test_the_examples_train_a_model_to_the_same_loss_as_pytorch(plugins):
-    pool, power, rois = expose("vision::roi_pool"), expose("core::pow"), torch.tensor([[i, 0, 0, 4, 4.0] for i in range(8)])
+    pool, power, rois = (
+        expose("vision::roi_pool"),
+        expose("core::pow"),
+        torch.tensor([[i, 0, 0, 4, 4.0] for i in range(8)]),
+    )
 
     def train(pooled, raised):
         torch.manual_seed(0)

@@ -181,7 +181,10 @@ def test_tensors_that_are_not_plain_are_right_or_refused(lib):
         (lambda: square(torch.eye(2).to_sparse()), "dense"),
         (lambda: square(freed), "does not hold|no memory|null data"),
         (lambda: square(torch.ones(2), out=torch.ones(0)), "grow|resized"),
-        (lambda: expose(lib.op("cut(Tensor! x) -> ()")(lambda x: core.resize_(x, [1]) and None))(torch.ones(2)), "resized"),
+        (
+            lambda: expose(lib.op("cut(Tensor! x) -> ()")(lambda x: core.resize_(x, [1]) and None))(torch.ones(2)),
+            "resized",
+        ),
     ]:
         with pytest.raises(kw.ArgumentError, match=words):
             call()

@@ -162,7 +162,7 @@ def test_calls_that_are_not_pure_are_neither_dropped_nor_merged(lib, backend):
     tick = define(lambda x: seen.append("tick") or core.add(x, len(seen)))
     lib.derivative(tick)(lambda call: call.grad())
     stamp = lib.op("stamp(Tensor! x) -> ()", backend="CPU", pure=False)(
-        lambda x: seen.append("stamp") or core.add_(x, len(seen)) and None
+        lambda x: seen.append("stamp") or (core.add_(x, len(seen)) and None)
     )
     tick, stamp = expose(tick), expose(stamp)
 

@@ -182,7 +182,8 @@ void BridgedOp::check_repeatable(Args args, Args results) const {
   }
   if (repeats) return;
   fail(ErrorCode::BadKernel, "The composite kernel of ", op_.name(), " gives another result when it runs again for ",
-       "the backward pass, so its gradient would be wrong. Give it a derivative, or pass what is random as an argument.");
+       "the backward pass, so its gradient would be wrong. Give it a derivative, or pass what is random as an "
+       "argument.");
 }
 
 }  // namespace keyway::detail

@@ -226,7 +226,8 @@ class KEYWAY_API Tensor {
 
   static Tensor wrap(Memory memory, Geometry geometry, DType dtype, Device device, bool read_only);
   // A storage of `bytes`, in the memory of the thread's framework unless that declines.
-  [[gnu::visibility("hidden")]] static Ref<Storage> storage_from_framework(const Geometry& geometry, DType dtype, Device device, int64_t bytes);
+  [[gnu::visibility("hidden")]] static Ref<Storage> storage_from_framework(const Geometry& geometry, DType dtype,
+                                                                           Device device, int64_t bytes);
   TensorTypeSet ids_and_flags() const { return impl().type_set_; }
   size_t index_of(int64_t dim) const {
     const auto index = static_cast<size_t>(dim < 0 ? dim + this->dim() : dim);

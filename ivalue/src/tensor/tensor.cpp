@@ -198,8 +198,9 @@ Counted* TensorImpl::attachment(TensorTypeId layer) const {
 
 [[gnu::flatten]] Tensor Tensor::allocate(Geometry geometry, DType dtype, Device device) {
   const Measures measures = measure(geometry, dtype);
-  auto storage = KEYWAY_LIKELY(detail::framework == nullptr) ? make_ref<Storage>(measures.bytes, device)
-                                                : storage_from_framework(geometry, dtype, device, measures.bytes);
+  auto storage = KEYWAY_LIKELY(detail::framework == nullptr)
+                     ? make_ref<Storage>(measures.bytes, device)
+                     : storage_from_framework(geometry, dtype, device, measures.bytes);
   return Tensor(Ref<TensorImpl>::adopt(new TensorImpl(measures, std::move(storage), std::move(geometry), dtype)));
 }
 

@@ -33,7 +33,9 @@ def check_types(schema: _core.Schema) -> None:
             raise RegistrationError(f"{schema.full_name} cannot be exposed: JAX has no {refused[0].type} {kind}.")
     written = [each.type.removesuffix("?") for each in schema.arguments if each.writes]
     if any(each.writes and written.count(each.type.removesuffix("?")) != 1 for each in schema.results):
-        raise RegistrationError(f"{schema.full_name} cannot be exposed: its marks do not say which argument it returns.")
+        raise RegistrationError(
+            f"{schema.full_name} cannot be exposed: its marks do not say which argument it returns."
+        )
 
 
 def _is_array(item: Any) -> bool:

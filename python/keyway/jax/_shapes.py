@@ -27,7 +27,9 @@ def jax_dtype(name: str, what: str) -> Any:
     except TypeError:
         raise ArgumentTypeError(f"{what} is {name}, which JAX does not have.") from None
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-        raise ArgumentTypeError(f"{what} is {name}, which JAX has turned off. Set jax_enable_x64, or use another dtype.")
+        raise ArgumentTypeError(
+            f"{what} is {name}, which JAX has turned off. Set jax_enable_x64, or use another dtype."
+        )
     return dtype
 
 

@@ -201,15 +201,22 @@ class _Call:
         return self._without_numbers(self._on_plain_sizes())
 
     def _without_numbers(self, returned: Any) -> Any:
-        """A Meta kernel must return something for a number that depends on values, so none of its numbers is trusted."""
+        """A Meta kernel must return something for a number that depends on values, so none is trusted."""
 
         def unknown(declared: _core.Argument, value: Any) -> Any:
-            name = declared.type.partition("[")[0].removesuffix("?")
-            is_known = lambda leaf: leaf is None or type(leaf) is StandIn  # noqa: E731
-            return _map_leaves(lambda leaf: leaf if is_known(leaf) else self._sizes.unknown_number(name, None), value)
+            def replaced(leaf: Any) -> Any:
+                if leaf is None or type(leaf) is StandIn:
+                    return leaf
+                return self._sizes.unknown_number(declared.type.partition("[")[0].removesuffix("?"), None)
+
+            return _map_leaves(replaced, value)
 
         declared = self._schema.results
-        return unknown(declared[0], returned) if len(declared) == 1 else returned and tuple(map(unknown, declared, returned))
+        return (
+            unknown(declared[0], returned)
+            if len(declared) == 1
+            else returned and tuple(map(unknown, declared, returned))
+        )
 
     def _on_plain_sizes(self) -> Any:
         """Makes a real call on Meta. A stand-in whose tensor it resizes or returns is treated in the same way."""

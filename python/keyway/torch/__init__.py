@@ -9,13 +9,11 @@ from .._core import Operator
 from .._errors import RegistrationError
 from .._ops import name_of
 from .._plugins import load_plugin
-from ._autocast import Policy, check_policy
-from ._registration import ExposedOverload, is_foreign
 
 __all__ = ["expose"]
 
 
-def expose(op: Operator | str, *, symbolic: bool = True, autocast: Policy = None) -> Any:
+def expose(op: Operator | str, *, symbolic: bool = True, autocast: Any = None) -> Any:
     """Makes `torch.ops.ns.name` from `"ns::name"`, with all its overloads or the one named, and returns it.
 
     It runs Keyway's kernels on PyTorch's own memory, threads and current stream. Its shapes come from the shape rule,
@@ -35,6 +33,10 @@ def expose(op: Operator | str, *, symbolic: bool = True, autocast: Policy = None
     """
     if torch.__version__ < "2.10":
         raise RegistrationError(f"keyway.torch needs PyTorch 2.10 or later, but this is {torch.__version__}.")
+    # These use what an older PyTorch lacks.
+    from ._autocast import check_policy
+    from ._registration import ExposedOverload, is_foreign
+
     load_plugin("pytorch")
     overloads = [ExposedOverload(schema.full_name) for schema in _core.find_schemas(name_of(op))]
     for overload in overloads:

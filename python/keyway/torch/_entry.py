@@ -12,7 +12,7 @@ from .. import _core
 
 def _address_in_c10(symbol: str) -> int:
     """Of a C++ function, or 0 if this PyTorch has none of that name and signature."""
-    return ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), symbol, None), ctypes.c_void_p).value or 0
+    return ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), symbol, 0), ctypes.c_void_p).value or 0
 
 
 # The extension uses these on each call.

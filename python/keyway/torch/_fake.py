@@ -1,5 +1,6 @@
 """Fake kernels, which give PyTorch's compilers the shapes, dtypes and strides of a call's results."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -158,7 +159,7 @@ class _Call:
             return self._sizes.unknown_number(type_name, None)
 
         pairs = zip(self._overload.results, self._run_meta(_exact), strict=True)
-        return [map_items(lambda item, each=each: described(base_type(each), item), value) for each, value in pairs]
+        return [map_items(functools.partial(described, base_type(each)), value) for each, value in pairs]
 
     def _described_results(self, may_guess: bool) -> list[Any]:
         overload = self._overload

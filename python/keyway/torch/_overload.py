@@ -37,7 +37,9 @@ class Overload(Bridged):
             self._declared = torch._C.parse_schema(self.target + self.signature).arguments
         except (RuntimeError, IndexError) as error:
             reason = str(error).strip().partition("\n")[0]
-            raise RegistrationError(f"{name} cannot be exposed: PyTorch cannot read {self.signature}: {reason}") from None
+            raise RegistrationError(
+                f"{name} cannot be exposed: PyTorch cannot read {self.signature}: {reason}"
+            ) from None
         self.positional_count = sum(not each.kwarg_only for each in self._declared)
         self.names = [each.name for each in self._declared]
         self._defaults = [each.default_value for each in self._declared]
@@ -55,7 +57,11 @@ class Overload(Bridged):
     def by_name(self, values: Sequence[Any]) -> dict[str, Any]:
         """Also leaves out a dtype's default, which PyTorch holds as a bare number."""
         dtypes = {each.name for each in self.arguments if base_type(each) == "ScalarType"}
-        return {name: value for name, value in super().by_name(values).items() if name not in dtypes or type(value) is not int}
+        return {
+            name: value
+            for name, value in super().by_name(values).items()
+            if name not in dtypes or type(value) is not int
+        }
 
     def split(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Undoes `values`."""

@@ -16,7 +16,7 @@ def _is_lazy(tensor: torch.Tensor) -> bool:
 def lazy_tensor_kernel(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
     """For conjugated and negated views, and zeros that have no memory.
 
-    PyTorch copies these for a kernel by itself, but misses those in some lists, and cannot serve an operator that writes.
+    PyTorch copies these by itself, but misses those in some lists, and cannot serve an operator that writes.
     """
     values = overload.values(args, kwargs)
     for i in overload.written:

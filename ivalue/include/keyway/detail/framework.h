@@ -11,8 +11,8 @@ namespace keyway::detail {
 
 class Framework {
  public:
-  // Returns the memory for `storage`, which is not on Meta, to hold a tensor that has elements. Null data leaves that to
-  // Keyway.
+  // Returns the memory for `storage`, which is not on Meta, to hold a tensor that has elements. Null data leaves that
+  // to Keyway.
   virtual Memory allocate(Storage& /*storage*/, const Geometry& /*geometry*/, DType /*dtype*/) { return {}; }
 
   // Whether that memory is a short loan.
@@ -31,7 +31,8 @@ extern KEYWAY_API KEYWAY_THREAD_LOCAL Framework* framework;
 // What the thread's framework allocates, or null data if there is none or it declines.
 Memory ask_framework(Storage& storage, const Geometry& geometry, DType dtype);
 
-// A short loan is memory that the framework takes back when its call returns. The lender holds one count of the storage.
+// A short loan is memory that the framework takes back when its call returns. The lender holds one count of the
+// storage.
 KEYWAY_API Memory short_loan(void* data);
 KEYWAY_API bool is_short_loan(const Storage& storage);
 
