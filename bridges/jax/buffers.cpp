@@ -42,12 +42,26 @@ Tensor as_tensor(const IValue& number, DType dtype) {
 }  // namespace
 
 void fail_kept_view() {
-  fail_unnamed(ErrorCode::BadKernel, "Its kernel has kept another library's view of a tensor that it writes. ",
+  fail_unnamed(ErrorCode::BadKernel, "Another library's view of a tensor that it writes has outlived its kernel. ",
                "That memory is XLA's, so the view is no longer valid. Keep a copy instead.");
 }
 
-CallBuffers::CallBuffers(const xla::Frame& frame, Device device)
-    : frame_(frame), device_(device), holders_(static_cast<size_t>(frame.results.count)) {
+uint64_t hash_of_shapes(const xla::Frame& frame) {
+  uint64_t hash = 0;
+  for (const xla::Buffers* buffers : {&frame.operands, &frame.results}) {
+    for (const xla::Buffer* buffer : std::span(buffers->items, static_cast<size_t>(buffers->count))) {
+      hash = (hash * 31) + static_cast<uint64_t>(buffer->dtype);
+      for (const int64_t size : sizes_of(*buffer)) hash = (hash + static_cast<uint64_t>(size)) * 0x9e3779b97f4a7c15;
+    }
+  }
+  return hash | 1U;
+}
+
+CallBuffers::CallBuffers(const xla::Frame& frame, Device device, bool lends_outputs)
+    : frame_(frame),
+      device_(device),
+      lends_outputs_(lends_outputs),
+      holders_(static_cast<size_t>(frame.results.count)) {
   lends_briefly = true;
 }
 
@@ -60,6 +74,10 @@ bool CallBuffers::take_back() {
     }
   }
   return is_safe;
+}
+
+bool CallBuffers::has_kept_output() const {
+  return std::ranges::any_of(holders_, [](const Ref<Storage>& holder) { return holder && holder->use_count() > 1; });
 }
 
 const xla::Buffer& CallBuffers::next_operand() {
@@ -106,11 +124,11 @@ Memory CallBuffers::allocate(Storage& storage, const Geometry& geometry, DType d
     return {};
   for (size_t i = written_.size(); i < holders_.size(); ++i) {
     const xla::Buffer& output = *frame_.results.items[i];
-    const bool is_free = !holders_[i] || holders_[i]->use_count() == 1 || !detail::is_short_loan(*holders_[i]);
+    const bool is_free = !holders_[i] || holders_[i]->use_count() == 1;
     if (!is_free || dtype_of(output) != dtype || count_of(sizes_of(output)) != count) continue;
     storage.retain();
     holders_[i] = Ref<Storage>::adopt(&storage);
-    return detail::short_loan(output.data);
+    return lends_outputs_ ? detail::short_loan(output.data) : Memory();
   }
   return {};
 }

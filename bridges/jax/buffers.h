@@ -11,10 +11,14 @@ namespace keyway::jax {
 
 [[noreturn]] void fail_kept_view();
 
-// While it is the thread's framework, a new tensor gets the memory of a free output that it fits.
+// A hash of the dtypes and shapes of a call's operands and outputs, which is never 0.
+uint64_t hash_of_shapes(const xla::Frame& frame);
+
+// While it is the thread's framework, a new tensor can get the memory of a free output that it fits.
 class CallBuffers final : public detail::Framework {
  public:
-  CallBuffers(const xla::Frame& frame, Device device);
+  // Without `lends_outputs`, it only notes which tensors would have had an output's memory.
+  CallBuffers(const xla::Frame& frame, Device device, bool lends_outputs);
   CallBuffers(const CallBuffers&) = delete;
   CallBuffers& operator=(const CallBuffers&) = delete;
 
@@ -32,6 +36,8 @@ class CallBuffers final : public detail::Framework {
   // Ends the call, whether or not it has failed. Whatever a kernel has kept is moved to memory of Keyway's own.
   // Returns false if something could not be, since another library has a view of it.
   bool take_back();
+  // Whether the kernel still holds a tensor that had an output's memory, or would have had.
+  bool has_kept_output() const;
 
   Memory allocate(Storage& storage, const Geometry& geometry, DType dtype) override;
 
@@ -41,6 +47,7 @@ class CallBuffers final : public detail::Framework {
 
   const xla::Frame& frame_;
   Device device_;
+  bool lends_outputs_;
   int64_t operands_taken_ = 0;
   absl::InlinedVector<Tensor, 2> written_;
   absl::InlinedVector<Ref<Storage>, 6> lent_;     // the storages of the arguments

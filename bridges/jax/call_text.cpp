@@ -119,7 +119,22 @@ IValue Call::value_for_call(const Value& value, bool is_written, CallBuffers& bu
   return list(items);
 }
 
-void Call::run(CallBuffers& buffers) const {
+void Call::run(const xla::Frame& frame, Device device) const {
+  const uint64_t shapes = hash_of_shapes(frame);
+  std::atomic<uint64_t>& tried = tried_shapes_[shapes >> 58U];
+  const bool lends_outputs = tried.load(std::memory_order_relaxed) == shapes;
+  CallBuffers buffers(frame, device, lends_outputs);
+  try {
+    run_with(buffers);
+  } catch (...) {
+    buffers.take_back();  // whose failure would hide the kernel's own
+    throw;
+  }
+  if (!buffers.take_back()) fail_kept_view();
+  if (buffers.has_kept_output() == lends_outputs) tried.store(lends_outputs ? 0 : shapes, std::memory_order_relaxed);
+}
+
+void Call::run_with(CallBuffers& buffers) const {
   absl::InlinedVector<IValue, 8> args;
   for (size_t i = 0; i < arguments_.size(); ++i) args.push_back(value_for_call(arguments_[i], is_written_[i], buffers));
   const std::vector<Argument>& declared = op_.schema().results;

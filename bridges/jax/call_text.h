@@ -3,6 +3,8 @@
 
 #include <keyway/detail/bridged_op.h>
 
+#include <array>
+#include <atomic>
 #include <string_view>
 #include <vector>
 
@@ -16,7 +18,7 @@ class Call {
   // Returns the call for that text, which lasts for the process. Bad text and an unknown operator are errors.
   static const Call& find(std::string_view text);
 
-  void run(CallBuffers& buffers) const;
+  void run(const xla::Frame& frame, Device device) const;
   const OperatorHandle& op() const { return op_.op(); }
 
  private:
@@ -30,11 +32,15 @@ class Call {
   };
 
   explicit Call(Reader&& reader);
+  void run_with(CallBuffers& buffers) const;
   static IValue value_for_call(const Value& value, bool is_written, CallBuffers& buffers);
 
   detail::BridgedOp op_;
   std::vector<Value> arguments_;
   std::vector<bool> is_written_;
+  // A kernel may keep what it allocates, as a cache, and go on using its address. So it gets XLA's outputs only once it
+  // has kept nothing in a call with the same shapes. This has the hashes of the latest such shapes.
+  mutable std::array<std::atomic<uint64_t>, 64> tried_shapes_{};
 };
 
 }  // namespace keyway::jax

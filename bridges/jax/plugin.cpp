@@ -22,18 +22,12 @@ void run(const xla::Frame& frame, Device device) {
   const auto* text = static_cast<const xla::Text*>(frame.attributes.values[0]);
   const Call& call = Call::find({text->data, text->length});
   try {
-    CallBuffers buffers(frame, device);
-    try {
-      call.run(buffers);
-    } catch (...) {
-      // The kernel's own error is the one to report. If it is Python's, it also keeps the kernel's variables.
-      buffers.take_back();
-      throw;
-    }
-    if (!buffers.take_back()) fail_kept_view();
-  } catch (UnnamedError& error) {
-    error.name(call.op().name());
-    throw;
+    call.run(frame, device);
+  } catch (const Error& error) {
+    // XLA's message does not say which operator failed.
+    UnnamedError named(error.code(), error.what());
+    if (!std::string_view(error.what()).starts_with(call.op().name())) named.name(call.op().name());
+    throw Error(named);
   }
 }
 

@@ -23,6 +23,7 @@ using Values = absl::InlinedVector<IValue, 8>;
 std::forward_list<StreamGuard> follow_streams(Args args) {
   std::forward_list<StreamGuard> guards;
   const auto follow = [&](const IValue& leaf) {
+    if (leaf.is_tensor() && !leaf.to<Tensor>().defined()) return leaf;  // which the call refuses
     const Device device = leaf.is_tensor() ? leaf.to<Tensor>().device() : leaf.to<Device>();
     if (device.is_cpu() || device.is_meta()) return leaf;
     const Device numbered = current_stream(device).device();

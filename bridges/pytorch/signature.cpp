@@ -32,6 +32,8 @@ std::string text_of(const Type& type, std::string_view mark, bool packs) {
   switch (type.kind) {
     case Kind::Optional: return text_of(type.items[0], mark, packs) + "?";
     case Kind::List:
+      // PyTorch lets one int stand for a list only if it is not symbolic.
+      if (type.length && type.items[0].kind == Kind::Int) return concat("int[", *type.length, "]");
       return concat(text_of(type.items[0], mark, packs), "[", type.length ? concat(*type.length) : "", "]");
     case Kind::Tensor: return concat("Tensor", mark);
     case Kind::Bool: return "bool";

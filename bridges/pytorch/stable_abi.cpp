@@ -20,6 +20,8 @@ void* find_function(const char* name) {
   for (const char* library : {"libtorch_cpu.so", "libtorch_cuda.so"}) {
     if (void* function = look_in(library, name)) return function;
   }
+  if (std::string_view(name).find("cuda_stream") != std::string_view::npos)
+    fail(ErrorCode::DeviceMismatch, "An argument names a GPU, but this PyTorch was built without CUDA.");
   fail(ErrorCode::NotFound, "This needs PyTorch 2.10 or later to be loaded in the process, but ", name,
        " was not found.");
 }

@@ -40,6 +40,7 @@ def has_description(name: str, value: object) -> bool:
 
 def setup(app: object) -> None:
     with mock(autodoc_mock_imports):
+        vars(importlib.import_module("jax"))["__version_info__"] = (1,)
         modules = [importlib.import_module(name) for name in ("keyway", "keyway.testing", "keyway.torch", "keyway.jax")]
     if bare := [name for module in modules for name, value in public_names(module) if not has_description(name, value)]:
         raise SystemExit(f"These Python names have no docstring: {', '.join(bare)}")

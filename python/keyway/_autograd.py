@@ -17,6 +17,8 @@ def requires_grad(array: object) -> Tensor:
 
 def detach(array: object) -> Tensor:
     """A view whose uses are not recorded."""
+    if type(array) is not Tensor and isinstance(array, Tensor):
+        return array  # a keyway.shapes.StandIn, whose uses are never recorded
     return _core.detach(array)
 
 

@@ -206,6 +206,7 @@ class BridgedOp:
 
 @final
 class TorchEntry:
+    follow_up: Callable[[Any], None]
     function: Final[Any]
     def __init__(self, function: Any, written: list[tuple[int, str]], users_backward: str, /) -> None: ...
     def record_with(self, recorder: TorchRecorder | None, /) -> None: ...

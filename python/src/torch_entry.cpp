@@ -78,6 +78,7 @@ bool is_plain_call(nb::handle args, nb::handle kwargs, Tensors& tensors) {
 
 // Calls PyTorch's own function for an operator. A kernel's exception comes out as it would from Keyway.
 nb::object call_torch(nb::handle function, nb::handle args, nb::handle kwargs) {
+  const ContextGuards guards;
   std::exception_ptr failure;
   const absl::Cleanup restore = [outer = std::exchange(detail::kernel_failure, &failure)] {
     detail::kernel_failure = outer;
@@ -95,7 +96,11 @@ struct TorchEntry {
   nb::object call(nb::handle args, nb::handle kwargs) const {
     const Helpers& torch = Helpers::get();
     Tensors tensors;
-    if (!is_plain_call(args, kwargs, tensors)) return call_torch(function, args, kwargs);
+    if (!is_plain_call(args, kwargs, tensors)) {
+      nb::object returned = call_torch(function, args, kwargs);
+      if (!follow_up.is_none()) follow_up(returned);
+      return returned;
+    }
     const bool was_excluded = torch.is_excluded(torch.autograd_key);
     const auto requires_grad = [](nb::handle tensor) {
       return is_true(checked(PyObject_GetAttr(tensor.ptr(), interned<"requires_grad">())));
@@ -134,6 +139,7 @@ struct TorchEntry {
   nb::object function;
   std::vector<std::pair<size_t, nb::str>> written;  // the place and the name of each written argument
   nb::str users_backward;                           // what `python_kernels` holds if the user has registered one
+  nb::object follow_up = nb::none();                // if set, it is given what each call returns that is not plain
   nb::object recorder = nb::none();                 // a TorchRecorder, or None to leave recording to the kernel
 };
 
@@ -199,6 +205,7 @@ nb::class_<Entry> bind_entry(nb::module_& module, const char* name) {
 void bind_torch_entries(nb::module_& module) {
   bind_entry<TorchEntry>(module, "TorchEntry")
       .def(nb::init<nb::object, decltype(TorchEntry::written), nb::str>())
+      .def_rw("follow_up", &TorchEntry::follow_up)
       .def(
           "record_with", [](TorchEntry& self, const TorchRecorder* recorder) { self.recorder = nb::cast(recorder); },
           nb::arg().none());

@@ -102,7 +102,7 @@ nb::object TorchRecorder::record(nb::handle args, nb::handle kwargs, nb::object 
 void bind_torch_recorder(nb::module_& module) {
   nb::class_<TorchRecorder>(module, "TorchRecorder")
       .def(nb::init<const detail::BridgedOp&, nb::object, nb::object>())
-      .def("record", &TorchRecorder::record);
+      .def("record", &TorchRecorder::record, nb::arg(), nb::arg(), nb::arg().none());
   static PyMethodDef functions[] = {{"torch_forward", std::bit_cast<PyCFunction>(&forward), METH_FASTCALL, nullptr},
                                     {}};
   if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw nb::python_error();

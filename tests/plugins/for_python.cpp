@@ -51,6 +51,13 @@ KEYWAY_PLUGIN(for_python, lib) {
     const kw::Tensor first = kw::add(x, 1);
     return std::tuple(kw::transpose(kw::add(x, 2), 0, 1), first, first, x);
   });
+  // It takes 1,000 floats, and keeps the address of a table of that size.
+  lib.def("helper::plus_table(Tensor x) -> Tensor", [](const kw::Tensor& x) {
+    if (x.device().is_meta()) return kw::empty_like(x);
+    static const kw::Tensor kTable = kw::fill_(kw::empty({1000}), 10);
+    static const float* const kEntries = kTable.data<float>();
+    return kw::add(x, kEntries[999]);
+  });
   lib.opaque<Counter>();
   lib.def("helper::counter() -> helper.Counter", [] { return kw::Opaque<Counter>::make(); });
   lib.def("helper::bump(helper.Counter counter) -> int",

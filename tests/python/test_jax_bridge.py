@@ -45,6 +45,35 @@ def test_it_has_the_operators_arguments_defaults_and_overloads(lib):
         jax.jit(scale)(X, 3.0)
 
 
+def test_numbers_and_dtypes_are_taken_as_jax_takes_them():
+    square, add = expose("core::square"), expose("core::add")
+    assert_close(
+        [square(2.0), square(np.float32(2)), expose("core::to")(X, jnp.int8)], [jnp.float32(4)] * 2 + [X.astype("i1")]
+    )
+    assert_close([add(jnp.uint8(200), 100), jax.jit(add)(jnp.uint8(200), 100)], [jnp.uint8(44)] * 2)
+
+
+def test_a_composite_may_detach(lib):
+    half = expose(lib.op("half(Tensor x) -> Tensor")(lambda x: core.mul(x, kw.detach(x))))
+    with jax.checking_leaks():
+        assert_close(jax.grad(lambda x: half(x).sum())(X), X)
+
+
+def test_gradients_through_shard_map(run_python):
+    script = """
+        import jax, keyway.jax
+        jax.config.update("jax_num_cpu_devices", 2)
+        mesh = jax.make_mesh((2,), ("i",), axis_types=(jax.sharding.AxisType.Auto,))
+        x, w, each, shared = jax.numpy.arange(1.0, 5), jax.numpy.float32(2), jax.P("i"), jax.P()
+        for multiply in (jax.numpy.multiply, keyway.jax.expose("core::mul")):
+            outer = jax.shard_map(multiply, mesh=mesh, in_specs=(each, shared), out_specs=each)
+            slope = jax.grad(lambda x, w: multiply(x, w).sum(), 1)
+            inner = jax.shard_map(slope, mesh=mesh, in_specs=(each, shared), out_specs=shared)
+            print(*jax.grad(lambda x, w: outer(x, w).sum(), (0, 1))(x, w), jax.jit(inner)(x, w))
+    """
+    assert run_python(script) == "[2. 2. 2. 2.] 10.0 10.0\n" * 2
+
+
 TRANSFORMS = {
     "jit": jax.jit,
     "vmap": lambda f: lambda x: jax.vmap(f)(jnp.stack([x, x / 2], 0)).sum(0),
@@ -117,6 +146,8 @@ def test_a_write_gives_the_new_value_and_changes_no_array(lib, plugins):
     lib.meta(mixed)(lambda a, bs, c: (c, core.empty_like(c)))
     assert jax.tree.map(lambda y: y.max().item(), expose(mixed)(x, [x, x], x)) == (3, 9, 0, [1, 2])
     assert_close(x, X)
+    with pytest.raises(kw.ArgumentError, match="would resize"):
+        expose("core::add")(x, x, out=jnp.zeros(0))
     with pytest.raises(kw.ArgumentError, match="functional form"):
         jax.grad(lambda x: add_(x, 1).sum())(x)
 
@@ -143,13 +174,19 @@ def test_calls_that_are_not_pure_are_neither_dropped_nor_merged(lib):
         assert (seen.count("note"), seen.count("tick")) == (1, 8)
 
 
-def test_a_cpp_kernel_writes_into_xlas_buffer(helper):
-    result = jax.jit(expose("helper::own_address"))(jnp.zeros(2, jnp.uint32))
+def test_a_cpp_kernel_writes_into_xlas_buffer_from_its_second_call(helper):
+    for _ in range(2):
+        result = jax.jit(expose("helper::own_address"))(jnp.zeros(2, jnp.uint32))
     assert np.asarray(result).view(np.uint64) == result.unsafe_buffer_pointer()
 
 
+def test_a_cache_that_a_kernel_makes_is_not_in_xlas_buffer(helper):
+    assert [expose("helper::plus_table")(jnp.ones(1000))[-1] for _ in range(4)] == [11] * 4
+
+
 def test_results_that_are_views_or_in_another_order_are_right(helper):
-    assert_close(expose("helper::shuffled")(X[:, :2]), (X[:, :2].T + 2, X[:, :2] + 1, X[:, :2] + 1, X[:, :2]))
+    for _ in range(2):
+        assert_close(expose("helper::shuffled")(x := X[:, :2]), (x.T + 2, x + 1, x + 1, x))
 
 
 def test_what_a_kernel_keeps_stays_valid(lib):
@@ -222,7 +259,7 @@ def test_errors_reach_the_caller(lib, plugins):
             lambda: expose("vision::roi_pool")(X[None, None], jnp.full((1, 5), 9.0), 1, 1),
             "roi_pool: there is no image 9",
         ),
-        (lambda: define("fails", lambda x: {}["my key"])(X), "KeyError: 'my key'"),
+        (lambda: define("fails", lambda x: {}["my key"])(X), "t::fails: KeyError: 'my key'"),
         (lambda: define("lies", lambda x: x.numpy().T)(X), r"t::lies: .* gave float32\[3, 2\].* said float32\[2, 3\]"),
         (lambda: define("writes", core.square_)(X), "read-only"),
         (lambda: jax.grad(lambda x: expose("myop::myop")(x).sum())(X), "myop::myop: it has no derivative"),

@@ -7,7 +7,11 @@ from generated_ops import TYPES, generate, leaves, mapped
 jax = pytest.importorskip("jax")
 from keyway.jax import TARGET, expose  # noqa: E402
 
-jax.config.update("jax_enable_x64", True)
+
+@pytest.fixture(autouse=True)
+def with_64_bits():
+    with jax.enable_x64(True):
+        yield
 
 
 def batched(function):

@@ -152,6 +152,11 @@ def test_a_composites_result_may_come_only_from_an_argument_that_needs_no_gradie
     torch.testing.assert_close(torch.autograd.grad(sum(op(x, random(1))), x), (2 * x,))
 
 
+def test_an_optional_result_may_be_none(lib):
+    nothing = expose(lib.op("nothing(Tensor x) -> Tensor?")(lambda x: None))
+    assert torch.func.grad(lambda x: (nothing(x) or x).sum())(random(1)) == 1
+
+
 def test_reverse_mode_transforms_agree_with_pytorchs_own(exp):
     func, power, x, w = torch.func, expose("core::pow"), random(3, 2), random(2, grad=True)
     ours, theirs = (lambda x: power(exp(x), w).sum()), (lambda x: (x.exp() ** w).sum())
@@ -212,6 +217,7 @@ def test_vmap_keeps_dtypes_writes_batches_and_refuses_what_it_cannot_do(lib, plu
     boxes = torch.tensor([[[0, 0, 1, 1.0], [0, 0, 1, 1]], [[0, 0, 1, 1], [2, 2, 3, 3]]])
     for call, words in [
         (lambda: torch.vmap(noise)(x), "not pure"),
+        (lambda: torch.vmap(lambda row: noise(y), randomness="different")(x), "no batched argument"),
         (lambda: torch.vmap(lambda row: expose("core::add_")(y[0], row) or row)(x), "not batched"),
         (lambda: torch.vmap(expose("vision::nms"), (0, None, None))(boxes, torch.ones(2), 0.5), "differ"),
     ]:

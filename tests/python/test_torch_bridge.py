@@ -200,6 +200,16 @@ def test_the_overload_is_the_one_that_keyway_chooses(lib):
     assert which(x, np.int64(3)) == ord("b")
 
 
+def test_the_contexts_layers_see_a_call(lib):
+    define = lib.op("wrong(Tensor x, int[2] k) -> Tensor", backend="CPU", shapes="x[n] -> x[n]")
+    wrong = expose(define(lambda x, k: core.zeros(k)))
+    with kw.Trace() as trace:
+        assert wrong(torch.ones(2), 3).shape == (3, 3)
+    assert trace.events()[0].op == "t::wrong"
+    with kw.include("Verify"), pytest.raises(kw.KernelError, match="Verify"):
+        wrong(torch.ones(2), 3)
+
+
 def test_results_that_are_not_tensors(lib):
     values = ([1, 2**62], 0.5, True, "é", [True, -(2**63), 1.5, 2j], None, kw.Device("cpu"))
     schema = "all(Tensor x) -> (Tensor, int[], float, bool, str, Scalar[], Scalar?, Device)"

@@ -126,13 +126,30 @@ def test_a_guess_about_a_meta_kernel_in_cpp_is_checked_when_the_code_runs(helper
     for size in (5, 9, 300):
         torch.testing.assert_close(mean(x := random(size, grad=True)), x.mean())
     assert counter is None or counter.frame_count == 1
-    with pytest.raises((RuntimeError, AssertionError)):
+    with pytest.raises((kw.ArgumentError, AssertionError), match="Give it a shape rule|expected size"):
         mean(random(600, grad=True))
     if counter is not None:
         torch._dynamo.reset()
         expose("helper::first_512", symbolic=False)
         mean = prepared(lambda x: (y := op(x)).sum() / y.shape[0])
         assert [mean(torch.ones(size)).item() for size in (5, 600)] == [1, 1]
+
+
+def test_a_guess_serves_a_batch_of_one_vmap_and_sizes_from_data(plugins):
+    softmax, x = expose("llm::softmax"), torch.rand(6, 3, 4)
+    torch.testing.assert_close(exported(softmax, x).module()(x[:1]), x[:1].softmax(-1))
+    batched = torch.compile(lambda x: torch.vmap(softmax)(x), fullgraph=True, backend="aot_eager")
+    masked = torch.compile(lambda x: softmax(y := x[x[:, 0, 0] > 0]) * y, fullgraph=True, backend="aot_eager")
+    for each in (x, x[:, :2], x[:, :, :3]):
+        torch.testing.assert_close([batched(each), masked(each)], [each.softmax(-1), each.softmax(-1) * each])
+
+
+@torch._dynamo.config.patch(compiled_autograd=True)
+def test_compiled_autograd():
+    multiply, x = expose("core::mul"), random(3, grad=True)
+    y = multiply(x, x).sum()
+    torch.compile(lambda: y.backward(), backend="aot_eager")()
+    torch.testing.assert_close(x.grad, 2 * x)
 
 
 @pytest.mark.parametrize("type_text", ["int", "int[]", "float"])

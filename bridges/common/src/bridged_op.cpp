@@ -96,6 +96,7 @@ void BridgedOp::call_writer(Args args, Results results) const {
     uint64_t hash = 0;
     for (const IValue& value : args) {
       for_each_tensor(value, [&](const Tensor& tensor) {
+        if (!tensor.defined()) return;
         hash = type_code({}, hash, reinterpret_cast<uintptr_t>(tensor.storage().get()));
         hash = type_code({}, hash, static_cast<uint64_t>(tensor.storage_offset()));
         for (const ListRef<int64_t> numbers : {tensor.sizes(), tensor.strides()}) {
@@ -159,6 +160,7 @@ void BridgedOp::record(Args args, Args known, Results results) const {
   if (forward_) return call(args, results);
   if (has_derivative(op_)) return record_finished_call(op_, args, known, results);
   if (!op_.has_composite()) {
+    find_op(op_.name());  // which fails if the operator has been removed
     fail(ErrorCode::NoKernel, "A gradient cannot pass through ", op_.name(),
          ": it has no derivative, and no composite kernel.\nGive it one with def_derivative.");
   }

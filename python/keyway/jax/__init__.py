@@ -12,12 +12,15 @@ from .. import _core
 from .._core import Operator
 from .._ops import exact_name_of, find_op
 from .._plugins import load_plugin
-from ._calls import TARGET, Caller, check_types
+from ._caller import Caller
+from ._calls import TARGET, check_types
 
 __all__ = ["TARGET", "expose"]
 
 
 def _register_handlers() -> None:
+    if jax.__version_info__ < (0, 10):
+        raise ImportError(f"keyway.jax needs JAX 0.10 or later, but this is {jax.__version__}.")
     load_plugin("jax")
     for platform, address in zip(("cpu", "CUDA"), find_op("jax::handlers")(), strict=True):
         jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(ctypes.c_void_p(address)), platform=platform)

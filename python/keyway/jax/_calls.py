@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,10 +11,9 @@ from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
 from .. import _core
-from .._bridge import Bridged, as_returned, base_type, items_in, map_items
-from .._errors import ArgumentError, ArgumentTypeError, RegistrationError
+from .._bridge import Bridged, base_type, items_in, map_items
+from .._errors import ArgumentError, NoKernelError, RegistrationError
 from ..shapes import StandIn
-from ..shapes._inference import bind
 from ._call_text import Operand, call_text
 from ._shapes import JaxSizes, is_number_type, jax_dtype, number_stand_in
 
@@ -38,11 +37,12 @@ def check_types(schema: _core.Schema) -> None:
         )
 
 
-def _is_array(item: Any) -> bool:
+def is_array(item: Any) -> bool:
+    """Whether it is one of JAX's arrays or tracers, or another library's array."""
     return isinstance(item, jax.Array) or hasattr(type(item), "__dlpack__")
 
 
-def _split(op: Bridged, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+def split(op: Bridged, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """A call's values with an `Operand` for each that is not static, and those operands."""
     operands = []
 
@@ -50,7 +50,7 @@ def _split(op: Bridged, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         if jax.export.is_symbolic_dim(item):
             operands.append(jnp.zeros((0, item), bool))
             return Operand("z")
-        if not _is_array(item):
+        if not is_array(item):
             return item
         operands.append(item)
         return Operand("t" if is_tensor else "r")
@@ -60,7 +60,7 @@ def _split(op: Bridged, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:
 
 
 def _filled(hollow: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
-    """Undoes `_split`."""
+    """Undoes `split`."""
     remaining = iter(operands)
 
     def fill(item: Any) -> Any:
@@ -71,7 +71,28 @@ def _filled(hollow: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
     return list(map_items(fill, hollow))
 
 
-class _Call:
+def varying_alike(operands: Sequence[Any]) -> list[Any]:
+    """Inside `shard_map`, makes each operand vary along every mesh axis that any does, as JAX's own operations do.
+
+    The gradient of one that did not is then summed along that axis.
+    """
+    own = [jax.typeof(each).manual_axis_type.varying for each in operands]
+    missing = [tuple(frozenset().union(*own) - axes) for axes in own]
+    return [
+        jax.lax.pcast(each, axes, to="varying") if axes else each for each, axes in zip(operands, missing, strict=True)
+    ]
+
+
+def _result_like(operands: Sequence[Any], shape: Sequence[Any], dtype: Any) -> Any:
+    """The type of a result, which inside `shard_map` varies as the operands do."""
+    axes = jax.typeof(operands[0]).manual_axis_type if operands else None
+    if axes is None or not axes.varying:
+        return jax.ShapeDtypeStruct(shape, dtype)
+    sharding = jax.NamedSharding(jax.sharding.get_abstract_mesh(), jax.P())
+    return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding, manual_axis_type=axes)
+
+
+class Call:
     """An operator with fixed values for its static arguments, as a function of its operands.
 
     It gives a pair: the new values of the operands that it writes, and the results.
@@ -89,10 +110,15 @@ class _Call:
     def _result_shapes(self, operands: Sequence[Any]) -> list[Any]:
         """The results, with a `StandIn` for each array."""
         op, values = self._op, _filled(self._hollow, operands)
-        if not op.results and not op.has_rule():
-            return []
         stand_ins = [StandIn(tensor.shape, tensor.dtype) for tensor in op.tensors(values)]
-        results = op.infer(op.with_tensors(values, stand_ins), JaxSizes(op.name))
+        try:
+            results = op.infer(op.with_tensors(values, stand_ins), JaxSizes(op.name))
+        except NoKernelError:
+            if op.results or op.has_rule():
+                raise
+            results = []  # it only writes, so it needs no Meta kernel
+        if [each.shape for each in stand_ins] != [each.shape for each in op.tensors(values)]:
+            raise ArgumentError(f"{op.name} would resize a tensor that it writes. Pass one that has the right shape.")
         for i, declared in enumerate(op.results):
             if i not in op.tensor_results:
                 results[i] = map_items(functools.partial(number_stand_in, base_type(declared)), results[i])
@@ -100,9 +126,11 @@ class _Call:
 
     def _run(self, *operands: Any) -> tuple[list[Any], list[Any]]:
         results = self._result_shapes(operands)
-        shapes = [jax.ShapeDtypeStruct(operands[i].shape, operands[i].dtype) for i in self._written]
+        shapes = [_result_like(operands, operands[i].shape, operands[i].dtype) for i in self._written]
         for each in items_in(results):
-            shapes.append(jax.ShapeDtypeStruct(each.shape, jax_dtype(each.dtype.name, f"A result of {self._op.name}")))
+            shapes.append(
+                _result_like(operands, each.shape, jax_dtype(each.dtype.name, f"A result of {self._op.name}"))
+            )
         function = jax.ffi.ffi_call(
             TARGET,
             shapes,
@@ -147,7 +175,8 @@ class _Call:
         for i in backward.tensor_arguments[:-1]:
             if not kept[i]:
                 saved[i] = map_items(lambda tensor: jnp.zeros((0, *tensor.shape), tensor.dtype), saved[i])
-        hollow, residuals = _split(backward, saved)
+        hollow, residuals = split(backward, saved)
+        count = len(primals)  # the backward must not hold those, which are tracers
 
         def run_backward(residuals: Sequence[Any], at_results: Sequence[Any], _: object) -> tuple[Any, ...]:
             grads = [grad if _is_used(grad) else None for grad in op.result_tensors(at_results)]
@@ -155,7 +184,7 @@ class _Call:
             if any(wanted) and any(grad is not None for grad in grads):
                 _, (found,) = _traced(backward, [*_filled(hollow, residuals), grads, kept, wanted])
                 gradients = dict(zip(itertools.compress(self._tensors, wanted), found, strict=True))
-            return tuple(map(gradients.get, range(len(primals))))
+            return tuple(map(gradients.get, range(count)))
 
         return outputs, jax.tree_util.Partial(run_backward, residuals)
 
@@ -174,43 +203,5 @@ def _is_used(grad: Any) -> bool:
 
 
 def _traced(op: Bridged, values: Sequence[Any]) -> Any:
-    hollow, operands = _split(op, values)
-    return _Call(op, hollow, call_text(op, hollow)).function(*operands)
-
-
-class Caller:
-    """Makes the calls of one exposed operator. It keeps the latest compiled, so that one outside `jit` is quick too."""
-
-    def __init__(self) -> None:
-        self._overload = functools.cache(Bridged)
-        self._compiled: Callable[[str], list[Any]] = functools.lru_cache(maxsize=256)(lambda text: [])
-
-    def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Chooses the overload of `name` as Keyway does."""
-        arrays = {}
-
-        def described(item: Any) -> Any:
-            if not _is_array(item):
-                return item
-            stand_in = StandIn(item.shape, item.dtype)
-            jax_dtype(stand_in.dtype.name, f"An argument of {name}")
-            arrays[id(stand_in)] = item if isinstance(item, jax.Array) else jnp.asarray(item)
-            return stand_in
-
-        given, named = map_items(described, args), {key: map_items(described, each) for key, each in kwargs.items()}
-        try:
-            overload, bound = bind(name, given, named, JaxSizes(name))
-        except ArgumentTypeError as error:
-            if any(isinstance(each, jax.core.Tracer) and each.ndim == 0 for each in arrays.values()):
-                error.add_note("An argument that is not a tensor must be static: see jit's static_argnames.")
-            raise
-        op = self._overload(overload)
-        values = map_items(lambda item: arrays[id(item)] if type(item) is StandIn else item, bound)
-        hollow, operands = _split(op, values)
-        text = call_text(op, hollow)
-        if not (compiled := self._compiled(text)):
-            compiled.append(jax.jit(_Call(op, hollow, text).function))
-        written, results = compiled[0](*operands)
-        remaining = iter(written)
-        new_values = {i: map_items(lambda _: next(remaining), values[i]) for i in op.written}
-        return as_returned(op.with_writes(results, new_values))
+    hollow, operands = split(op, values)
+    return Call(op, hollow, call_text(op, hollow)).function(*varying_alike(operands))

@@ -18,7 +18,9 @@ def check_policy(policy: Policy, overloads: Sequence[Overload]) -> None:
     if policy is None:
         return
     if policy not in ("lower", "widest") and not (isinstance(policy, torch.dtype) and policy.is_floating_point):
-        raise RegistrationError(f'autocast must be a floating dtype, "lower", "widest" or None, but is {policy!r}.')
+        raise RegistrationError(
+            f'autocast must be a floating torch.dtype, "lower", "widest" or None, but is {policy!r}.'
+        )
     if all(overload.written for overload in overloads):
         raise RegistrationError(f"{overloads[0].name} writes to a tensor, so autocast cannot cast its arguments.")
 

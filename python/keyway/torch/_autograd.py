@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 from .. import _core
 from .._bridge import items_in
 from .._errors import ArgumentError, NoKernelError, as_runtime_error
+from ._entry import has_transforms
 from ._overload import Overload
 
 
@@ -48,15 +49,16 @@ class Keyway(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc
     """
 
     forward = staticmethod(_core.torch_forward)
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         overload, hollow, kept, wanted = ctx.record
         if grads[0] is None and all(grad is None for grad in grads):
             return (None,) * (1 + sum(wanted))
-        is_watched = torch._C._len_torch_dispatch_stack() > 0 or torch._C._are_functorch_transforms_active()
+        is_watched = torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or has_transforms()
         values = _filled(hollow, iter(ctx.saved_tensors), _placeholder if is_watched else _shared_placeholder)
-        return (None, *overload.backward().function._op(*values, grads, kept, wanted))
+        return (None, *overload.backward().function(*values, grads, kept, wanted))
 
 
 def _refuse_tangents(overload: Overload, tensors: list[Any], results: list[Any]) -> None:

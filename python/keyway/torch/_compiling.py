@@ -1,20 +1,38 @@
-"""What a call becomes as PyTorch's compilers make a graph functional, where the call alone would not be safe."""
+"""What is added to a call in a compiled graph, where the call alone would not be safe."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
+
+import torch
 
 from .._bridge import items_in
 from ._overload import Overload
 
 
-def checking_rule(check_shape: Callable[..., None], overload: Overload, mode: Any, *call: Any) -> Any:
-    """Follows a call whose shapes were guessed with a check of them, since this step drops the fake kernel's."""
-    returned = mode.__torch_dispatch__(*call)
-    if overload.has_guessed:
-        with mode:
-            for tensor in overload.result_tensors(overload.listed(returned)):
-                check_shape(tensor, tensor.shape, overload.name)
-    return returned
+def check_guess(overload: Overload) -> None:
+    """For a fake kernel that guesses its results' shapes: has the graph that is being traced compare them as it runs."""
+    check_shape = torch.ops.pytorch.check_shape.default
+    # Export and AOTAutograd run the operator's entry, and record what that calls.
+    overload.function._op.follow_up = functools.partial(_check_traced_shapes, check_shape, overload)
+    # Dynamo records only the call that it is tracing, so this adds to its graph.
+    node = torch._dynamo.utils.get_current_node()
+    if node is None or node.target not in (overload.function, overload.function.overloadpacket):
+        return
+    add = node.graph.call_function
+    tensors = [each for each in node.all_input_nodes if isinstance(each.meta.get("example_value"), torch.Tensor)]
+    guess = add(torch.broadcast_shapes, tuple(node.graph.call_method("size", (each,)) for each in tensors))
+    for index in range(len(overload.results)):
+        result = node if len(overload.results) == 1 else add(operator.getitem, (node, index))
+        add(check_shape, (result, guess, overload.name))
+
+
+def _check_traced_shapes(check_shape: Callable[..., None], overload: Overload, returned: Any) -> None:
+    for tensor in overload.result_tensors(overload.listed(returned)):
+        is_traced = isinstance(tensor, torch.Tensor) and any(isinstance(size, torch.SymInt) for size in tensor.shape)
+        if is_traced and not torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            check_shape(tensor, tensor.shape, overload.name)
 
 
 def ordering_rule(

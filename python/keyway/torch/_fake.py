@@ -9,11 +9,12 @@ from torch._subclasses.fake_tensor import DataDependentOutputException
 from torch.fx.experimental.symbolic_shapes import guard_or_false, guard_or_true
 
 from .._bridge import as_returned, base_type, items_in, map_items
-from .._core import Tensor, TensorOptions
+from .._core import Device, Tensor, TensorOptions
 from .._errors import Error, as_runtime_error
 from .._layers import include
 from .._ops import find_op, ops
 from ..shapes import Sizes, StandIn
+from ._compiling import check_guess
 from ._entry import MEMORY_FORMATS
 from ._overload import Overload
 
@@ -138,19 +139,10 @@ class _Call:
             return False
 
     def _guessed_results(self) -> list[Any]:
-        """Each has the arguments' broadcast shape. To PyTorch a size is one that depends on values and must be equal to
-        the guess, so the compiled code compares the two."""
-
-        def checked(size: Size) -> Size:
-            if isinstance(size, int):
-                return size
-            actual = torch._library.fake_impl.allocate_size(size.node.shape_env)
-            torch._check(actual == size, lambda: f"{self._overload.name} is not elementwise. Give it a shape rule.")
-            return actual
-
-        self._overload.has_guessed = True
+        """Each has the arguments' broadcast shape."""
+        check_guess(self._overload)
         shape = torch.broadcast_shapes(*(tensor.shape for tensor in self._tensors))
-        return [StandIn(map(checked, shape), result.dtype) for result in self._run_meta(_example)]
+        return [StandIn(shape, result.dtype) for result in self._run_meta(_example)]
 
     def _exact_results(self) -> list[Any]:
         def described(type_name: str, item: Any) -> Any:
@@ -186,6 +178,8 @@ class _Call:
     def results(self, may_guess: bool) -> list[Any]:
         """With a fake tensor for each that is one."""
         results = self._described_results(may_guess)
+        if any(isinstance(item, Device) for item in items_in(results)):
+            self._sizes.unknown_number("Device", None)  # since each device was replaced by Meta
         shapes = self._overload.result_tensors(results)
         tensors = [
             torch.empty_strided(

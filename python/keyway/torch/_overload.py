@@ -26,8 +26,6 @@ class Overload(Bridged):
     """The overload under `torch.ops`, once it has been registered."""
     recorder: TorchRecorder
     """What records a call for the backward pass, once it has been registered."""
-    has_guessed = False
-    """Whether its fake kernel has guessed a shape."""
 
     def __init__(self, name: str, order: int = 0) -> None:
         super().__init__(name, order)

@@ -14,13 +14,13 @@ from .. import _core
 from .._ops import find_op
 from ._autocast import Policy, autocast_kernel
 from ._autograd import Keyway, autograd_kernel
-from ._compiling import checking_rule, ordering_rule
+from ._compiling import ordering_rule
 from ._entry import install_entries
 from ._fake import fake_kernel
 from ._overload import Overload, find_in_torch
 from ._packing import packing_kernel
 from ._special_tensors import dead_wrapper_kernel, lazy_tensor_kernel
-from ._vmap import vmap_rule
+from ._vmap import unbatched_call_kernel, vmap_rule
 
 _lock = threading.RLock()
 # By the name in PyTorch, which undoes a library's registrations when it is dropped.
@@ -119,14 +119,15 @@ class ExposedOverload(Overload):
         if autocast is not None and not self.written:
             for device in ("cpu", "cuda"):
                 add(functools.partial(autocast_kernel, autocast, device), f"Autocast{device.upper()}")
-        if not self.is_pure and not self.written:
-            library._register_effectful_op(self.target, torch._library.effects.EffectType.ORDERED)
-        if self.name.startswith("pytorch::"):
-            return
-        rule = functools.partial(checking_rule, _helper("check_shape", is_pure=True), self)
+        if not self.is_pure and self.results:
+            add(unbatched_call_kernel, "FuncTorchVmapMode", with_keyset=True)
         if not self.is_pure and self.written:
             rule = functools.partial(ordering_rule, _helper("ordered_copy", is_pure=False), self)
-        torch.library.register_torch_dispatch(self.target, FunctionalTensorMode, rule, lib=library)
+            torch.library.register_torch_dispatch(self.target, FunctionalTensorMode, rule, lib=library)
+        elif not self.is_pure:
+            library._register_effectful_op(self.target, torch._library.effects.EffectType.ORDERED)
+        if not self.name.startswith("pytorch::"):
+            _helper("check_shape", is_pure=True)
 
 
 @functools.cache

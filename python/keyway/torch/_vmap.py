@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 
 from .._bridge import as_returned, map_items
 from .._errors import ArgumentError, as_runtime_error
@@ -56,3 +57,13 @@ def vmap_rule(overload: Overload, info: Any, in_dims: Any, /, *args: Any, **kwar
         results = overload.call(overload.with_tensors(values, padded))
     out_dims = map_items(lambda item: 0 if isinstance(item, torch.Tensor) else None, results)
     return as_returned(results), as_returned(out_dims)
+
+
+def unbatched_call_kernel(overload: Overload, keyset: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For an operator that is not pure. If no argument is batched, PyTorch would make one call for the whole batch."""
+    interpreter = retrieve_current_functorch_interpreter()
+    levels = map(torch._C._functorch.maybe_get_level, overload.tensors(overload.values(args, kwargs)))
+    is_from_rule = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.FuncTorchBatched)
+    if not is_from_rule and interpreter.level() not in levels and interpreter.randomness() != "same":
+        raise _refuse(overload, 'is not pure, but has no batched argument. Pass one, or give vmap randomness="same"')
+    return overload.function.redispatch(keyset.remove(torch._C.DispatchKey.FuncTorchVmapMode), *args, **kwargs)
