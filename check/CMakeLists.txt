@@ -2,7 +2,7 @@ keyway_add_part(check
   BUILDS_ON keyway_layers
   USES absl::cleanup absl::str_format absl::strings
   COLD
-    src/conformance/batches.cpp
+    src/compare/layer.cpp src/conformance/batches.cpp
     src/conformance/builtin_cases.cpp src/conformance/builtins.cpp src/conformance/check.cpp src/conformance/checker.cpp
     src/conformance/device_functions.cpp src/conformance/differences.cpp src/conformance/large_tensors.cpp
     src/conformance/limit_cases.cpp src/conformance/report.cpp src/conformance/samples.cpp src/conformance/trial.cpp

@@ -1,4 +1,5 @@
 // keyway call and keyway explain
+#include <keyway/compare.h>
 #include <keyway/explain.h>
 #include <keyway/named.h>
 #include <keyway/ops.h>
@@ -34,11 +35,14 @@ void call_with_layers(const CallRequest& request, const BoundCall& call, Results
   const IncludeGuard with(request.layers);
   std::optional<Trace> trace;
   if (request.trace || request.layers.has(find_type_id("Trace"))) trace.emplace();
+  std::optional<Compare> compare;
+  if (request.compares) compare.emplace();
   call.op.call_boxed(call.args, results);
   detail::synchronize_used_devices();  // a device may report a failure only now
-  if (!trace) return;
-  std::cerr << trace->summary();
-  if (request.trace) write_output(*request.trace, {trace->chrome_json()});
+  if (trace) std::cerr << trace->summary();
+  if (trace && request.trace) write_output(*request.trace, {trace->chrome_json()});
+  if (compare) std::cerr << compare->report();
+  if (compare && !compare->differences().empty()) fail(ErrorCode::BadKernel, "The device and the CPU disagree.");
 }
 
 BoundCall bind(const CallRequest& request) {

@@ -15,6 +15,7 @@ struct CallRequest {
   std::optional<std::string> output;
   std::optional<std::string> trace;  // a file for the Trace layer's JSON
   TensorTypeSet layers;              // included during the call itself
+  bool compares = false;             // whether Keyway's own Compare is one of them
 };
 
 struct CheckRequest {

@@ -1,4 +1,5 @@
 // The keyway command: its flags and its exit status.
+#include <keyway/compare.h>
 #include <keyway/keyway.h>
 
 #include <CLI/CLI.hpp>
@@ -106,6 +107,11 @@ int run(int argc, char** argv) {
   const std::vector<Error> failures = load_default_plugins();
   for (const std::string& path : plugins) load_plugin(path);
   for (const std::string& name : layers) {
+    // Keyway declares this layer at its first use, unless a plugin has one of that name.
+    if (name == "Compare" && std::ranges::count(list_type_ids(), name, &TensorTypeId::name) == 0) {
+      detail::compare_layer();
+      request.compares = true;
+    }
     if (!find_type_id(name).is_layer())
       fail(ErrorCode::InvalidArgument, "--with takes a layer, and ", name, " is a backend. Use --device.");
     request.layers |= find_type_id(name);

@@ -9,7 +9,7 @@ keyway_add_part(dispatcher
     src/call/abi1_kernels.cpp src/call/conversions.cpp src/call/earlier_releases.cpp src/call/heavy_fence.cpp
     src/call/refusal.cpp
     src/registry/catalog.cpp src/registry/entry.cpp src/registry/kernel_record.cpp src/registry/lookup.cpp
-    src/registry/name_index.cpp src/registry/registry.cpp src/registry/tables.cpp
+    src/registry/name_index.cpp src/registry/older_kernels.cpp src/registry/registry.cpp src/registry/tables.cpp
     src/schema/schema.cpp
   COLD
     src/c_api/c_library.cpp

@@ -7,5 +7,6 @@ keyway_add_part(ivalue
   TOGETHER
     src/boxing/ivalue_text.cpp
     src/device/addresses.cpp src/device/allocator.cpp src/device/copies.cpp src/device/current.cpp
-    src/device/device_info.cpp src/device/device_state.cpp src/device/queues.cpp src/device/runtime.cpp src/device/streams.cpp
+    src/device/device_info.cpp src/device/device_state.cpp src/device/pinned.cpp
+    src/device/queues.cpp src/device/runtime.cpp src/device/streams.cpp
     src/ids/device.cpp src/ids/id_table.cpp src/ids/type_id.cpp)

@@ -45,7 +45,7 @@ keyway_add_tests(ivalue_tests
   ivalue/allocator_test.cpp ivalue/dlpack_test.cpp ivalue/ivalue_test.cpp ivalue/numbers_test.cpp ivalue/tensor_test.cpp)
 keyway_add_tests(dispatcher_tests
   dispatcher/boxing_test.cpp dispatcher/c_api_test.cpp dispatcher/conditional_test.cpp
-  dispatcher/call_test.cpp dispatcher/dispatch_test.cpp dispatcher/library_test.cpp
+  dispatcher/call_test.cpp dispatcher/dispatch_test.cpp dispatcher/library_test.cpp dispatcher/older_kernel_test.cpp
   dispatcher/plugin_test.cpp dispatcher/read_only_test.cpp dispatcher/schema_test.cpp dispatcher/signature_test.cpp)
 # This one uses up the type ids.
 keyway_add_tests(id_tests dispatcher/id_test.cpp)
@@ -66,8 +66,8 @@ keyway_add_tests(ops_tests
   ops/several_results_test.cpp ops/shape_rule_test.cpp ops/shapes_test.cpp ops/structured_test.cpp ops/supporting_test.cpp)
 
 keyway_add_tests(device_tests
-  devices/c_devices_test.cpp devices/capture_test.cpp devices/memory_test.cpp devices/reload_test.cpp
-  devices/streams_test.cpp devices/transfer_test.cpp)
+  devices/c_devices_test.cpp devices/capture_test.cpp devices/memory_test.cpp devices/pinned_test.cpp
+  devices/reload_test.cpp devices/streams_test.cpp devices/transfer_test.cpp)
 target_link_libraries(device_tests PRIVATE lazy_driver)
 
 # Every backend's test program has these, and says what they run on.
@@ -89,8 +89,9 @@ keyway_add_tests(npu_tests PREFIX fallback. fallback/fallback_target.cpp)
 target_link_libraries(npu_tests PRIVATE kernel_tests)
 keyway_add_tests(fallback_tests fallback/cpu_fallback_test.cpp fallback/fallback_property_test.cpp)
 keyway_add_tests(layer_tests
-  layers/autograd_test.cpp layers/declared_derivative_test.cpp layers/named_test.cpp layers/second_derivative_test.cpp
-  layers/trace_test.cpp layers/verify_test.cpp)
+  layers/autograd_test.cpp layers/compare_test.cpp layers/declared_derivative_test.cpp layers/named_test.cpp
+  layers/second_derivative_test.cpp layers/trace_test.cpp layers/verify_test.cpp)
+target_link_libraries(layer_tests PRIVATE lazy_driver)
 keyway_add_tests(check_tests
   check/backend_bugs_test.cpp check/kit_test.cpp check/operator_bugs_test.cpp check/rule_bugs_test.cpp
   check/runtime_bugs_test.cpp)

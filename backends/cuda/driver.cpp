@@ -15,7 +15,9 @@ const Driver* find_driver() {
       .set_context = reinterpret_cast<decltype(&cuCtxSetCurrent)>(dlsym(kLibrary, "cuCtxSetCurrent")),
       .get_device = reinterpret_cast<decltype(&cuDeviceGet)>(dlsym(kLibrary, "cuDeviceGet")),
       .retain_primary_context =
-          reinterpret_cast<decltype(&cuDevicePrimaryCtxRetain)>(dlsym(kLibrary, "cuDevicePrimaryCtxRetain"))};
+          reinterpret_cast<decltype(&cuDevicePrimaryCtxRetain)>(dlsym(kLibrary, "cuDevicePrimaryCtxRetain")),
+      .allocate_pinned = reinterpret_cast<decltype(&cuMemHostAlloc)>(dlsym(kLibrary, "cuMemHostAlloc")),
+      .free_pinned = reinterpret_cast<decltype(&cuMemFreeHost)>(dlsym(kLibrary, "cuMemFreeHost"))};
   return &kDriver;
 }
 

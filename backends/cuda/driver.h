@@ -1,4 +1,4 @@
-// The few functions of CUDA's driver API that the runtime API has no counterpart of.
+// The few functions of CUDA's driver API that the plugin uses beside the runtime API.
 #pragma once
 
 #include <cuda.h>
@@ -10,6 +10,8 @@ struct Driver {
   decltype(&cuCtxSetCurrent) set_context;
   decltype(&cuDeviceGet) get_device;
   decltype(&cuDevicePrimaryCtxRetain) retain_primary_context;
+  decltype(&cuMemHostAlloc) allocate_pinned;
+  decltype(&cuMemFreeHost) free_pinned;
 };
 
 // The functions of the driver that the runtime has loaded, or null if it has loaded none. They are looked up and not

@@ -61,6 +61,9 @@ constexpr DeviceRuntime kRuntime = {
     .set_device = set_gpu,
     .describe = [](void* /*context*/, int device) { return describe_gpu(device); },
     .pow_ulps = 4,
+    .allocate_pinned = [](void* /*context*/, int /*device*/, size_t bytes) { return allocate_pinned(bytes); },
+    .copy_async = [](void* /*context*/, Queue queue, Place to, Place from,
+                     size_t bytes) { copy_async(queue, to, from, bytes); },
 };
 
 void register_all(Library& library) {

@@ -7,6 +7,7 @@
 #include <keyway/sparse.h>
 
 #include <array>
+#include <memory>
 #include <utility>
 
 #include "kernels.h"
@@ -51,7 +52,7 @@ std::optional<Buffer> allocate(void* /*context*/, Queue queue, size_t bytes) {
   return Buffer{.handle = buffer, .release = release, .context = buffer};
 }
 
-void copy_pitched(void* /*context*/, Queue queue, const PitchedCopy& copy) {
+void queue_copy(Queue queue, const PitchedCopy& copy) {
   const auto& [to, from, width, rows, planes] = copy;
   const std::array<size_t, 3> region = {width, rows, planes};
   const auto origin = [](const PitchedCopy::Side& side) { return std::array<size_t, 3>{side.start.offset, 0, 0}; };
@@ -76,12 +77,23 @@ void copy_pitched(void* /*context*/, Queue queue, const PitchedCopy& copy) {
   }
   check(status, "copy memory");
   watch(on, done);
-  if (to.start.device.is_cpu() || from.start.device.is_cpu()) finish(on);
 }
 
-// Implements DeviceRuntime::copy, for one contiguous run of bytes.
+void copy_pitched(void* /*context*/, Queue queue, const PitchedCopy& copy) {
+  queue_copy(queue, copy);
+  if (copy.to.start.device.is_cpu() || copy.from.start.device.is_cpu()) finish(queue_of(queue.stream));
+}
+
+PitchedCopy one_row(Place to, Place from, size_t bytes) {
+  return {.to = {to, bytes, bytes}, .from = {from, bytes, bytes}, .width = bytes};
+}
+
 void copy(void* context, Queue queue, Place to, Place from, size_t bytes) {
-  copy_pitched(context, queue, {.to = {to, bytes, bytes}, .from = {from, bytes, bytes}, .width = bytes});
+  copy_pitched(context, queue, one_row(to, from, bytes));
+}
+
+void copy_async(void* /*context*/, Queue queue, Place to, Place from, size_t bytes) {
+  queue_copy(queue, one_row(to, from, bytes));
 }
 
 DeviceInfo describe(void* /*context*/, int device) {
@@ -104,6 +116,34 @@ void* create_stream(void* /*context*/, int device) {
       clCreateCommandQueue(platform().context, device_id(device), CL_QUEUE_PROFILING_ENABLE, &status);
   check(status, "create a queue");
   return made;
+}
+
+// OpenCL has no function that pins memory, but drivers pin a buffer that is allocated on the host and then mapped. It
+// is mapped on a queue of its own, so that this waits for no other work.
+std::optional<Buffer> allocate_pinned(void* context, int device, size_t bytes) {
+  struct Mapping {
+    ~Mapping() {
+      if (is_forked()) return;
+      if (address != nullptr) clEnqueueUnmapMemObject(queue, buffer, address, 0, nullptr, nullptr);
+      clFinish(queue);
+      if (buffer != nullptr) clReleaseMemObject(buffer);
+    }
+    cl_command_queue queue;
+    cl_mem buffer = nullptr;
+    void* address = nullptr;
+  };
+  static auto* const kQueue = static_cast<cl_command_queue>(create_stream(context, device));
+  std::unique_ptr<Mapping> mapping(new Mapping{.queue = queue_of(kQueue)});
+  cl_int status = CL_SUCCESS;
+  mapping->buffer = clCreateBuffer(platform().context, CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, &status);
+  if (status != CL_SUCCESS) return std::nullopt;
+  mapping->address = clEnqueueMapBuffer(kQueue, mapping->buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0,
+                                        nullptr, nullptr, &status);
+  if (status != CL_SUCCESS) return std::nullopt;
+  void* address = mapping->address;
+  return Buffer{.handle = address,
+                .release = [](void* held) { delete static_cast<Mapping*>(held); },
+                .context = mapping.release()};
 }
 
 void destroy_stream(void* /*context*/, Queue queue) {
@@ -160,6 +200,8 @@ constexpr DeviceRuntime kRuntime = {
     .event_is_done = event_is_done,
     .destroy_event = destroy_event,
     .elapsed_ns = elapsed_ns,
+    .allocate_pinned = allocate_pinned,
+    .copy_async = copy_async,
 };
 
 void register_all(Library& library) {

@@ -1,5 +1,6 @@
 #include <keyway/cpu_fallback.h>
 #include <keyway/detail/fork.h>
+#include <keyway/explain.h>
 
 #include <array>
 #include <atomic>
@@ -20,7 +21,9 @@ constinit std::mutex mutex;  // for every Ledger
 struct Ledger {
   std::map<std::string, FallbackPolicy, std::less<>> policies;  // "" is all operators
   std::set<std::string> warned;
-  std::atomic<bool> has_policies{false};  // may be read with no lock
+  // These two may be read with no lock.
+  std::atomic<bool> has_policies{false};
+  std::atomic<FallbackPolicy> registered{FallbackPolicy::Allow};  // by the latest register_cpu_fallback
 };
 
 Ledger& ledger_of(TensorTypeId backend) {
@@ -28,24 +31,26 @@ Ledger& ledger_of(TensorTypeId backend) {
   return (*kLedgers)[backend.index()];
 }
 
-void apply_policy(const OperatorHandle& op, TensorTypeId backend, FallbackPolicy policy) {
+// `op` is a full name. With `has_declined`, the backend has a kernel for it that did not take the call.
+void apply_policy(const std::string& op, TensorTypeId backend, FallbackPolicy policy, bool has_declined) {
   Ledger& ledger = ledger_of(backend);
   if (policy == FallbackPolicy::Allow && !ledger.has_policies) return;
   const std::lock_guard lock(mutex);
-  const Schema& schema = op.schema();
-  for (const std::string& name :
-       {std::string(), schema.name, schema.overload.empty() ? schema.name + ".default" : op.name()}) {
+  const std::string without_overload = op.substr(0, op.find('.'));
+  for (const std::string& name : {std::string(), without_overload, op == without_overload ? op + ".default" : op}) {
     if (const auto found = ledger.policies.find(name); found != ledger.policies.end()) policy = found->second;
   }
+  const auto cause = [&] {
+    return has_declined ? concat(op, " has a kernel for ", backend, ", but that declined the call")
+                        : concat(op, " has no kernel for ", backend);
+  };
+  const char* advice = has_declined ? "explain says why. Widen the kernel" : "Register a kernel";
   if (policy == FallbackPolicy::Deny) {
-    fail(ErrorCode::NoKernel, op.name(), " has no kernel for ", backend,
-         ", and falling back to the CPU is denied.\nRegister a kernel, or allow it with set_fallback_policy.");
+    fail(ErrorCode::NoKernel, cause(), ", and falling back to the CPU is denied.\n", advice,
+         ", or allow it with set_fallback_policy.");
   }
-  if (policy == FallbackPolicy::WarnOnce && ledger.warned.insert(op.name()).second) {
-    std::fputs(
-        concat("keyway: warning: ", op.name(), " has no kernel for ", backend, ", so it runs on the CPU.\n").c_str(),
-        stderr);
-  }
+  if (policy == FallbackPolicy::WarnOnce && ledger.warned.insert(op).second)
+    std::fputs(concat("keyway: warning: ", cause(), ", so it runs on the CPU.\n").c_str(), stderr);
 }
 
 // One of the fallbacks that this thread is inside.
@@ -71,26 +76,47 @@ class Frame {
   const Frame* outer_ = innermost;
 };
 
+struct CpuFallback {
+  void operator()(const OperatorHandle& op, TensorTypeSet /*below*/, Args args, Results results) const {
+    const Frame frame(op, backend);
+    if (op.coverage(kCPU) == Coverage::Nothing) {
+      fail(ErrorCode::NoKernel, op.name(), " has no kernel for ", backend, ", and none for the CPU to fall back to.");
+    }
+    apply_policy(op.name(), backend, policy, op.coverage(backend) != Coverage::Fallback);
+    detail::count_call(backend, detail::run_on_cpu(op, backend, args, results));
+  }
+
+  TensorTypeId backend;
+  FallbackPolicy policy;
+};
+
 }  // namespace
+
+bool detail::has_kernel_for(const OperatorHandle& op, TensorTypeId backend, std::optional<Args> args) {
+  static const BoxedFunction kFallback = [] {
+    const KernelFunctions functions = make_boxed_kernel(CpuFallback{});
+    functions.destroy(functions.context);
+    return functions.boxed;
+  }();
+  const BoxedFunction chosen = chosen_function(op, backend, args);
+  return chosen != nullptr && chosen != kFallback;
+}
+
+void detail::apply_fallback_policy(const std::string& op, TensorTypeId backend, bool has_declined) {
+  apply_policy(op, backend, ledger_of(backend).registered, has_declined);
+}
 
 void register_cpu_fallback(Library& library, TensorTypeId backend, FallbackPolicy policy, SourceLine where) {
   if (backend == kCPU || backend == kMeta || backend.is_layer())
     fail(ErrorCode::Registration, "The CPU fallback serves a backend with memory of its own, and ", backend,
          " is not one.");
-  const auto fallback = [backend, policy](const OperatorHandle& op, TensorTypeSet /*below*/, Args args,
-                                          Results results) {
-    const Frame frame(op, backend);
-    if (op.coverage(kCPU) == Coverage::Nothing) {
-      fail(ErrorCode::NoKernel, op.name(), " has no kernel for ", backend, ", and none for the CPU to fall back to.");
-    }
-    apply_policy(op, backend, policy);
-    detail::count_call(backend, detail::run_on_cpu(op, backend, args, results));
-  };
-  library.fallback(backend, fallback, {}, where);
+  library.fallback(backend, CpuFallback{.backend = backend, .policy = policy}, {}, where);
+  ledger_of(backend).registered = policy;
 }
 
 void set_fallback_policy(TensorTypeId backend, FallbackPolicy policy, std::string_view op) {
-  if (!op.empty()) find_overloads(op);  // a misspelled name would otherwise do nothing
+  // A misspelled name would otherwise do nothing. PyTorch's operators are defined only as a model is compiled.
+  if (!op.empty() && !op.starts_with("aten::")) find_overloads(op);
   Ledger& ledger = ledger_of(backend);
   const std::lock_guard lock(mutex);
   ledger.policies[std::string(op)] = policy;

@@ -215,6 +215,7 @@ class Verifier {
       if (own_meta_ && one_backend_ && wanted.device().is_meta() && got.backend() != backend_)
         complain("gave ", outputs[i].label, " on ", got.device(),
                  ", but its Meta kernel keeps it on the arguments' device.");
+      if (op_.name().starts_with("aten::")) continue;  // PyTorch's own kernels do not keep to their Meta strides
       for (size_t dim = 0; own_meta_ && got.has_storage() && got.numel() != 0 && dim < got.sizes().size(); ++dim) {
         if (got.sizes()[dim] == 1 || got.strides()[dim] == wanted.strides()[dim]) continue;
         complain("gave the strides ", got.strides(), " for ", outputs[i].label, ", but its Meta kernel gives ",

@@ -4,6 +4,7 @@
 #include <keyway/check.h>
 #include <keyway/cpu_fallback.h>
 #include <keyway/device_info.h>
+#include <keyway/pinned.h>
 #include <keyway/shapes.h>
 #include <keyway/streams.h>
 #include <keyway/trace.h>
@@ -97,6 +98,20 @@ TEST_CASE("work is queued and the host goes on") {
   done.synchronize();
   CHECK(done.is_done());
   CHECK(is_all(y, 64));
+}
+
+TEST_CASE("copies from the host and to pinned memory return while the queue is held back") {
+  load_opencl();
+  const Gate gate(kw::current_stream("opencl"));
+  const Tensor zeros = kw::zeros({1000}, kw::Device("opencl"));
+  const Tensor sent = kw::to(filled("cpu", 3), kw::Device("opencl"));
+  const Tensor host = kw::empty_pinned({1000}, DType::Float32, "opencl");
+  const kw::Event done = kw::copy_async(host, sent);
+  CHECK_FALSE(done.is_done());
+  gate.open();
+  done.synchronize();
+  CHECK(is_all(host, 3));
+  CHECK(is_all(zeros, 0));
 }
 
 TEST_CASE("streams run apart until one is made to wait") {
@@ -196,6 +211,13 @@ TEST_CASE("the command loads the plugin only by name and lists its devices") {
   const ScopedVariable no_driver("OCL_ICD_VENDORS", shell / "opencl");
   CHECK(contains(shell.output("keyway --plugin opencl devices"), "no OpenCL platform"));
   shell.check_fails("keyway --plugin opencl call square 3 --device opencl", 1, "no OpenCL platform");
+}
+
+TEST_CASE("the command compares a device's call with the CPU's") {
+  load_opencl();
+  const auto result = Shell().run("keyway --plugin opencl --with Compare call square '[3]' --device opencl");
+  CHECK(result.status == 0);
+  CHECK(contains(result.err, "0 of 1 calls differed"));
 }
 
 TEST_CASE("the cache is emptied before the device is asked for more than it has") {

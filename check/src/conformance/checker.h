@@ -67,4 +67,7 @@ void check_large_tensors(Checker& checker);
 void check_device_functions(Checker& checker);
 void check_samples(Checker& checker);
 
+// Whether add_samples has given the operator some.
+bool has_samples(const std::string& op);
+
 }  // namespace keyway::detail

@@ -2,6 +2,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <keyway/check.h>
+#include <keyway/device_info.h>
 
 #include <algorithm>
 #include <bit>
@@ -87,7 +88,9 @@ std::string xml_text(std::string_view text) {
 std::string to_string(const CheckReport& report) { return table_of(report.rows) + text_of(report.failures); }
 
 std::string to_string(const CheckResult& result) {
-  std::string text = result.rows.empty() ? "" : table_of(result.rows);
+  const std::string name = device_info(result.device).name;
+  std::string text = concat("The check of ", result.device, name.empty() ? "" : concat(" (", name, ")"), ":\n",
+                            result.rows.empty() ? "" : table_of(result.rows));
   text += text_of(std::vector<Failure>(result.failures.begin(), result.failures.end()));
   for (const std::string& note : result.notes) text += concat("\n", note, "\n");
   if (result.without_samples.empty()) return text;

@@ -259,13 +259,20 @@ void check_samples(Checker& checker) {
 
 namespace {
 
+std::string samples_name(const std::string& op) { return "check::" + absl::StrReplaceAll(op, {{"::", "__"}}); }
+
 void keep_samples(Library& library, detail::SampleSet set, SourceLine where) {
   if (!set.make) fail(ErrorCode::InvalidArgument, "add_samples: the function for ", set.op, " is null.");
-  const std::string schema = concat("check::", absl::StrReplaceAll(set.op, {{"::", "__"}}), "() -> Any");
+  const std::string schema = samples_name(set.op) + "() -> Any";
   library.def(schema, [kept = Opaque<detail::SampleSet>::make(std::move(set))] { return IValue(kept); }, {}, where);
 }
 
 }  // namespace
+
+bool detail::has_samples(const std::string& op) {
+  const std::string name = samples_name(op);
+  return std::ranges::count(overload_names(name.substr(0, name.find('.'))), name) != 0;
+}
 
 void add_samples(Library& library, std::string_view op, std::function<std::vector<Sample>()> make,
                  SampleOptions options, SourceLine where) {

@@ -132,6 +132,12 @@ typedef struct KwRuntime {
   void (*destroy_event)(void* context, void* event);
   /* Gives the device's time between two of its timed events, both done. With it, Trace has device times. */
   KwError* (*elapsed_ns)(void* context, void* start, void* end, int64_t* nanoseconds);
+
+  /* Allocates pinned host memory, which all the backend's devices can use with `copy_async`. Its handle is its address.
+   * It reports a lack of memory as `allocate` does. Give both of these functions or neither; they need events. */
+  KwError* (*allocate_pinned)(void* context, int32_t device, size_t bytes, KwBuffer* buffer);
+  /* As `copy`, between the queue's device and memory from `allocate_pinned`, but it returns without waiting. */
+  KwError* (*copy_async)(void* context, KwQueue queue, KwPlace to, KwPlace from, size_t bytes);
 } KwRuntime;
 
 /* Provides a dense backend, and with it a device of the same name, and gives its id. It copies `runtime` and takes over

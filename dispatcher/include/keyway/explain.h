@@ -39,4 +39,10 @@ KEYWAY_API Explanation explain(const OperatorHandle& op, Args args);
 // The explanation as lines of text, for a person to read.
 KEYWAY_API std::string to_string(const Explanation& explanation);
 
+namespace detail {
+// The function of the kernel that a call on `backend` would run, or null if there is none. `args` are all the schema's.
+// Without them it is the first that a call would try.
+BoxedFunction chosen_function(const OperatorHandle& op, TensorTypeId backend, std::optional<Args> args);
+}  // namespace detail
+
 }  // namespace keyway

@@ -97,9 +97,10 @@ Result ask(void* context, Arguments... arguments) {
   return result;
 }
 
-std::optional<Buffer> allocate(void* context, Queue queue, size_t bytes) {
+template <auto Field, class Where>
+std::optional<Buffer> allocate_with(void* context, Where where, size_t bytes) {
   try {
-    const auto buffer = ask<&KwRuntime::allocate, KwBuffer>(context, queue, bytes);
+    const auto buffer = ask<Field, KwBuffer>(context, where, bytes);
     return Buffer{.handle = buffer.handle, .release = buffer.release, .context = buffer.context};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::OutOfMemory) return std::nullopt;
@@ -143,8 +144,10 @@ DeviceRuntime functions_for(const KwRuntime& c) {
                      .cache_memory = (c.flags & KEYWAY_CACHE_MEMORY) != 0,
                      .copies_between_devices = (c.flags & KEYWAY_COPIES_BETWEEN_DEVICES) != 0};
   if (c.pow_ulps != 0) made.pow_ulps = c.pow_ulps;
-  if (c.allocate != nullptr) made.allocate = allocate;
+  if (c.allocate != nullptr) made.allocate = allocate_with<&C::allocate>;
   if (c.copy != nullptr) made.copy = forward<&C::copy>;
+  if (c.allocate_pinned != nullptr) made.allocate_pinned = allocate_with<&C::allocate_pinned>;
+  if (c.copy_async != nullptr) made.copy_async = forward<&C::copy_async>;
   if (c.copy_pitched != nullptr) made.copy_pitched = copy_pitched;
   if (c.hand_over != nullptr) made.hand_over = hand_over;
   if (c.release_unused != nullptr) made.release_unused = forward<&C::release_unused>;

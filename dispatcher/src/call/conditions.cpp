@@ -4,6 +4,7 @@
 
 #include "call/walk.h"
 #include "device/runtime.h"
+#include "registry/older_kernels.h"
 
 namespace keyway::detail {
 namespace {
@@ -46,8 +47,10 @@ bool device_has_dtypes(Args args) {
 [[gnu::flatten]] bool all_conditions_take(bool (*when)(Args), const KernelFunctions& kernel, Args args) {
   if (kernel.abi1 && holds_storage_dtype(args)) return true;
   if (kernel.needs_dtypes && !device_has_dtypes(args)) return false;
-  if (kernel.when_in_c != nullptr)
+  if (kernel.when_in_c != nullptr) {
+    if (is_older_kernel(kernel)) return older_kernel_takes(kernel, args);
     return kernel.when_in_c(reinterpret_cast<const KwValue*>(args.data()), args.size()) != 0;
+  }
   return when(args);
 }
 

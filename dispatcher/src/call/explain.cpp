@@ -7,6 +7,7 @@
 #include "call/candidates.h"
 #include "call/conditions.h"
 #include "call/general_path.h"
+#include "registry/older_kernels.h"
 
 namespace keyway {
 namespace {
@@ -46,6 +47,10 @@ bool explain_choice(const detail::Entry& entry, TensorTypeId id, Args args, Expl
       if (choice.is_empty()) reason = "it makes the call skip the layer";
     } else if (each->visit.kernel().functions.needs_dtypes && !detail::device_has_dtypes(args)) {
       reason = "its device lacks a dtype of these arguments";
+    } else if (detail::is_older_kernel(each->visit.kernel().functions)) {
+      reason =
+          "it is older than the schema, and takes only the defaults of the last arguments, or else its condition "
+          "declines";
     } else {
       reason = "its condition declines these arguments";
     }
@@ -96,6 +101,14 @@ Explanation explain(const OperatorHandle& op, Args args) {
   }
   if (!backend) pass_over(kComposite, {}, "the call has no backend");
   return explanation;
+}
+
+detail::BoxedFunction detail::chosen_function(const OperatorHandle& op, TensorTypeId backend,
+                                              std::optional<Args> args) {
+  const Entry& entry = entry_of(op.table());
+  const Visit visit = args ? choose_kernel(entry, backend, backend, *args) : Visit(entry.kernels[backend.index()]);
+  const KernelRecord& record = record_of(visit.kernel());
+  return record.functions.boxed;
 }
 
 std::string to_string(const Explanation& explanation) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <keyway/c_api.h>
+#include <keyway/c_devices.h>
+#include <keyway/device_runtime.h>
 #include <keyway/plugin.h>
 
 #include <algorithm>
@@ -23,6 +25,10 @@ template <>
 inline constexpr size_t kFirstSize<KwKernel> = offsetof(KwKernel, rank) + sizeof(int64_t);
 template <>
 inline constexpr size_t kFirstSize<KwBackend> = offsetof(KwBackend, set_device) + sizeof(void (*)());
+template <>
+inline constexpr size_t kFirstSize<DeviceRuntime> = offsetof(DeviceRuntime, elapsed_ns) + sizeof(void (*)());
+template <>
+inline constexpr size_t kFirstSize<KwRuntime> = offsetof(KwRuntime, elapsed_ns) + sizeof(void (*)());
 
 // Copies a struct that begins with its size into today's layout. The fields that an older struct lacks are zero, and
 // those that a newer one adds are left out. It returns nothing if the struct is shorter than any release's.

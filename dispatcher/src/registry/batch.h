@@ -32,7 +32,7 @@ struct Registration {
   std::string op;  // empty for a fallback
   KernelKey key = kCPU;
   int rank = 0;
-  OwnedRecord record;
+  mutable OwnedRecord record;  // a definition that comes later may replace it: see older_kernels.h
   std::string origin;
 };
 

@@ -6,6 +6,7 @@
 
 #include "call/arguments.h"
 #include "registry/errors.h"
+#include "registry/older_kernels.h"
 #include "registry/tables.h"
 
 namespace keyway::detail {
@@ -32,10 +33,15 @@ Error summarize(const std::vector<Error>& problems, const std::string& library) 
   return {ErrorCode::Registration, text};
 }
 
-void check_agreement(const Registration& kernel, const Definition& definition, Batch& batch) {
+// `may_be_older` is false for a kernel that comes with its operator, where a missing argument is a slip.
+void check_agreement(const Registration& kernel, const Definition& definition, bool may_be_older, Batch& batch) {
   const SignatureInfo* signature = kernel.record->functions.signature;
   if (signature == nullptr) return;
   if (const std::optional<std::string> mismatch = find_mismatch(definition.entry->schema, *signature)) {
+    // A layer's kernel must pass on all the arguments.
+    const bool is_layer = kernel.key.index() != kComposite.index() && TensorTypeId(kernel.key.index()).is_layer();
+    if (may_be_older && !is_layer && is_older_signature(definition.entry->schema, *signature))
+      return allow_newer_schemas(kernel.record, kernel.key);
     complain(batch, kernel.origin, "the kernel for ", kernel.op, " ", *mismatch, " (defined at ", definition.origin,
              ").");
   }
@@ -134,7 +140,7 @@ void Registry::link_definition(Definition& definition, Batch& batch) {
   const auto old = op.entries.find(key);
   definition.entry = (old != op.entries.end() ? old->second : fresh).get();
   op.definition = &definition;
-  for (const Registration* waiting : op.kernels) check_agreement(*waiting, definition, batch);
+  for (const Registration* waiting : op.kernels) check_agreement(*waiting, definition, true, batch);
 }
 
 void Registry::link_fact(FactRegistration& added, Batch& batch) {
@@ -178,9 +184,10 @@ void Registry::link_kernel(const Registration& kernel, const IdTable& ids, Batch
 void Registry::check_target(const Registration& kernel, const Namespaces& own, Batch& batch) const {
   if (kernel.op.empty()) return;
   const auto found = catalog_.operators.find(kernel.op);
+  const bool is_own = own.contains(kernel.op.substr(0, kernel.op.find("::")));
   if (found != catalog_.operators.end() && found->second.definition != nullptr) {
-    check_agreement(kernel, *found->second.definition, batch);
-  } else if (own.contains(kernel.op.substr(0, kernel.op.find("::")))) {
+    check_agreement(kernel, *found->second.definition, !is_own, batch);
+  } else if (is_own) {
     complain(batch, kernel.origin, "this library defines that namespace, but not ", kernel.op, ".",
              suggest_names(catalog_, kernel.op));
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "registry/older_kernels.h"
+
 namespace keyway::detail {
 namespace {
 
@@ -50,6 +52,10 @@ void close_entry(Entry& entry) {
 }
 
 void refresh_operator(const Catalog& catalog, const Operator& op) {
+  for (const Registration* kernel : op.kernels) {
+    if (op.definition != nullptr && is_older_kernel(kernel->record->functions))
+      follow_schema(kernel->record->functions, op.definition->entry->schema);
+  }
   chain(catalog, op, op.kernels);
   if (op.definition != nullptr) refresh_entry(catalog, *op.definition->entry, op);
 }

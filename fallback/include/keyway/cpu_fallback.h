@@ -24,11 +24,20 @@ KEYWAY_API void register_cpu_fallback(Library& library, TensorTypeId backend,
 
 // Sets the policy of the CPU fallback of `backend`, for every thread. An empty `op` means all operators, "ns::name" an
 // operator with all its overloads, and "ns::name.overload" one overload. The narrowest setting wins. A name that no
-// operator has is an error. It is safe beside calls on other threads.
+// operator has is an error, unless it begins with "aten::". It is safe beside calls on other threads.
 KEYWAY_API void set_fallback_policy(TensorTypeId backend, FallbackPolicy policy, std::string_view op = {});
 
 // Forgets, for `backend`, the fallback_counts, the warnings given, and what set_fallback_policy was told. It is safe
 // beside calls on other threads.
 KEYWAY_API void reset_fallback(TensorTypeId backend);
 
+namespace detail {
+
+// Whether something other than the CPU fallback would serve a call on `backend`. `args` are all the schema's. Without
+// them, it says whether anything might.
+KEYWAY_API bool has_kernel_for(const OperatorHandle& op, TensorTypeId backend, std::optional<Args> args);
+// For a caller that runs the operator `op` on the CPU itself: warns or throws as the backend's CPU fallback would.
+KEYWAY_API void apply_fallback_policy(const std::string& op, TensorTypeId backend, bool has_declined);
+
+}  // namespace detail
 }  // namespace keyway

@@ -119,6 +119,15 @@ struct DeviceRuntime {
   // this, Trace has device times.
   int64_t (*elapsed_ns)(void* context, void* start, void* end) = nullptr;
 
+  // ---- Copies that do not wait.
+
+  // Allocates `bytes` of pinned host memory, which all the backend's devices can use with `copy_async`. Its handle is
+  // its address. Keyway takes it over, and uses it again or releases it only once its copies are done. Return
+  // std::nullopt if there is none. Give both of these functions or neither; they need `record_event`.
+  std::optional<Buffer> (*allocate_pinned)(void* context, int device, size_t bytes) = nullptr;
+  // As `copy`, between the queue's device and memory from `allocate_pinned`, but it returns without waiting.
+  void (*copy_async)(void* context, Queue queue, Place to, Place from, size_t bytes) = nullptr;
+
   friend bool operator==(const DeviceRuntime&, const DeviceRuntime&) = default;
 };
 

@@ -41,6 +41,7 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
   const Queue source = between ? detail::current_queue(*runtime, from_device) : queue;
   if (to_device != from_device)
     detail::refuse_in_capture(*runtime, {queue, source}, between ? "A copy between devices" : kHostCopy);
+  if (from_device.is_cpu() && detail::copy_by_staging(*runtime, queue, place(to, to_device), from, bytes)) return;
   detail::order_after(*runtime, queue, source);
   runtime->call(runtime->functions.copy, queue, place(to, to_device), place(from, from_device), bytes);
   detail::order_after(*runtime, source, queue);  // which may otherwise overwrite or free what is being read

@@ -74,6 +74,7 @@ void empty_cache(Device device) {
   if (!runtime) return;
   detail::refuse_in_capture(*runtime, {detail::current_queue(*runtime, device)}, "A wait");
   detail::release_cached(*runtime, queue_index(device));
+  detail::release_pinned(*runtime);
   if (runtime->functions.release_unused != nullptr)
     runtime->call(runtime->functions.release_unused, queue_index(device));
 }

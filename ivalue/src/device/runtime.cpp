@@ -52,6 +52,9 @@ void check_functions(std::string_view name, const DeviceRuntime& f) {
   require(f.synchronize != nullptr ||
               !(streams || events || f.default_stream != nullptr || f.synchronize_device != nullptr),
           "synchronize, since it has streams, events or synchronize_device");
+  require((f.allocate_pinned != nullptr) == (f.copy_async != nullptr),
+          "both allocate_pinned and copy_async, or neither");
+  require(events || f.copy_async == nullptr, "record_event, since it has copy_async");
   require(f.pow_ulps >= 0, "a pow_ulps of 0 or more");
 }
 
@@ -134,6 +137,7 @@ bool Runtime::try_retain() noexcept {
 }
 
 void Runtime::end() noexcept {
+  release_pinned(*this);
   for (const auto& [index, state] : devices | std::views::join) {
     try {
       release_cached(*this, index);

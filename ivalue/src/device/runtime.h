@@ -7,6 +7,7 @@
 #include <atomic>
 
 #include "device/device_state.h"
+#include "device/pinned.h"
 
 namespace keyway::detail {
 
@@ -61,6 +62,7 @@ class Runtime {
   // What the backend gave, if `functions` are only adapters of these. Such a record is never counted or used again.
   std::optional<DeviceFunctions> adapted;
   DeviceStates devices;
+  PinnedPool pinned;
   // The first few devices' dtypes, or 0 until they have been asked for. They may be read without a count.
   std::array<std::atomic<uint64_t>, 16> known_dtypes{};
 

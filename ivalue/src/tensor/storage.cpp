@@ -9,13 +9,24 @@
 namespace keyway {
 namespace {
 
+[[noreturn, gnu::cold, gnu::noinline]] void fail_out_of_memory(int64_t bytes, Device device) {
+  std::string figures;
+  if (!device.is_cpu() && !detail::runtime_of(device)->adapted) {
+    const MemoryStats stats = memory_stats(device);
+    const int64_t total = device_info(device).memory_bytes;
+    figures =
+        concat(" Tensors use ", stats.used_bytes, " bytes there, Keyway's cache has ", stats.cached_bytes, ", and ",
+               total != 0 ? concat("the device has ", total, " in all.") : "the backend gives no total.");
+  }
+  fail_unnamed(ErrorCode::OutOfMemory, "Out of memory: cannot allocate ", bytes, " bytes on ", device, ".", figures);
+}
+
 Memory allocate(int64_t bytes, Device device) {
   if (bytes == 0 || device.is_meta()) return {};
   const int64_t spare = detail::storage_watcher != nullptr ? detail::StorageWatcher::kSpareBytes : 0;
   const size_t size = static_cast<size_t>(bytes) + static_cast<size_t>(spare);
   const Memory memory = device.is_cpu() ? detail::allocate_host(size) : detail::allocate_on_device(size, device);
-  if (memory.data == nullptr)
-    fail_unnamed(ErrorCode::OutOfMemory, "Out of memory: cannot allocate ", bytes, " bytes on ", device, ".");
+  if (memory.data == nullptr) fail_out_of_memory(bytes, device);
   return memory;
 }
 

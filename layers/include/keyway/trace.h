@@ -31,6 +31,12 @@ struct TraceEvent {
   bool threw = false;
 };
 
+// A TraceEvent, with whether the call fell back.
+struct TracedCall : TraceEvent {
+  // Whether the call's own work went through the CPU, for want of a kernel on its backend. fallback_counts counts it.
+  bool fell_back = false;
+};
+
 // The part of a stream's time that one call took: from when the work queued before it had ended, to when its own had.
 struct DeviceSpan {
   // The operator's full name.
@@ -65,6 +71,8 @@ class KEYWAY_API Trace {
 
   // Returns a copy of the recorded calls that have ended, in the order in which they began.
   std::vector<TraceEvent> events() const;
+  // As events(), with whether each fell back.
+  std::vector<TracedCall> calls() const;
   // The number of calls that are in the summary but not in events(), because they came after `max_events` others.
   int64_t dropped() const;
 

@@ -1,5 +1,6 @@
 // Recording calls.
 #include <keyway/detail/fork.h>
+#include <keyway/host_traffic.h>
 #include <keyway/trace.h>
 #include <unistd.h>
 
@@ -64,11 +65,12 @@ void describe_items(std::string& text, size_t count, const Getter& item) {
 thread_local constinit int64_t depth = 0;
 thread_local constinit int64_t nested_ns = 0;
 
-void add(Trace::Record& record, TraceEvent event, int64_t self_ns, const std::optional<detail::Markers>& markers) {
+void add(Trace::Record& record, TracedCall event, int64_t self_ns, const std::optional<detail::Markers>& markers) {
   event.start_ns -= record.start_ns;
   const std::lock_guard lock(Trace::Record::mutex);
   Trace::Record::Total& total = record.totals[{event.op, event.backend.index()}];
   ++total.calls;
+  total.fell_back += event.fell_back ? 1 : 0;
   total.total_ns += event.duration_ns;
   total.self_ns += self_ns;
   if (record.events.size() >= record.max_events) return void(++record.dropped);
@@ -80,13 +82,17 @@ void trace_call(const OperatorHandle& op, TensorTypeSet below, Args args, Result
   const int64_t thread = gettid();
   const Records records = listening_to(thread);
   if (records.empty()) return op.redispatch_boxed(below, args, results);
-  TraceEvent event{.op = op.name(), .backend = detail::backend_of(below), .depth = depth, .thread = thread};
+  TracedCall event{{.op = op.name(), .backend = detail::backend_of(below), .depth = depth, .thread = thread}};
   describe_items(event.arguments, args.size(), [&](size_t i) -> const IValue& { return args[i]; });
   std::optional<detail::Markers> markers = detail::mark_before(args);
   const int64_t before = std::exchange(nested_ns, 0);
+  const std::optional<TensorTypeId> outer_fallback = std::exchange(detail::last_counted_backend(), std::nullopt);
   const auto finish = [&](bool threw) {
     event.duration_ns = now_ns() - event.start_ns;
     event.threw = threw;
+    const std::optional<TensorTypeId> fallback = std::exchange(detail::last_counted_backend(), outer_fallback);
+    event.fell_back = fallback.has_value();
+    if (event.backend == kCPU) event.backend = fallback.value_or(kCPU);
     detail::mark_after(markers);
     --depth;
     const int64_t self_ns = event.duration_ns - std::exchange(nested_ns, before + event.duration_ns);
@@ -120,8 +126,13 @@ void Trace::stop() noexcept {
 }
 
 std::vector<TraceEvent> Trace::events() const {
+  const std::vector<TracedCall> all = calls();
+  return {all.begin(), all.end()};
+}
+
+std::vector<TracedCall> Trace::calls() const {
   const std::lock_guard lock(Record::mutex);
-  std::vector<TraceEvent> events = record_->events;
+  std::vector<TracedCall> events = record_->events;
   std::ranges::sort(events, {}, [](const TraceEvent& event) { return std::pair(event.start_ns, event.depth); });
   return events;
 }

@@ -25,6 +25,7 @@ struct Markers {
 struct Trace::Record {
   struct Total {
     int64_t calls = 0;
+    int64_t fell_back = 0;
     int64_t total_ns = 0;
     int64_t self_ns = 0;     // outside the calls that it made, and not waiting
     int64_t waiting_ns = 0;  // for a device to end the work of earlier calls
@@ -43,7 +44,7 @@ struct Trace::Record {
 
   static constinit std::mutex mutex;  // for the rest of every Record, and for the list of live ones
   int64_t thread;                     // the one whose own Trace this is, or 0
-  std::vector<TraceEvent> events;
+  std::vector<TracedCall> events;
   std::vector<Marked> marked;
   std::vector<DeviceSpan> spans;
   int64_t dropped = 0;

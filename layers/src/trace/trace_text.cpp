@@ -53,6 +53,7 @@ std::string detail::summary_of(const Trace::Record& record) {
     text += line(key.first, concat(TensorTypeId(key.second)), concat(total.calls),
                  {microseconds(total.total_ns), microseconds(total.self_ns), microseconds(total.waiting_ns),
                   microseconds(total.device_ns)});
+    if (total.fell_back != 0) text.insert(text.size() - 1, concat("  (", total.fell_back, " fell back)"));
   }
   if (!record.spans.empty() && record.dropped != 0) {
     text +=
@@ -64,9 +65,9 @@ std::string detail::summary_of(const Trace::Record& record) {
 
 std::string detail::chrome_json_of(const Trace& trace) {
   std::vector<std::string> items;
-  for (const TraceEvent& event : trace.events()) {
+  for (const TracedCall& event : trace.calls()) {
     items.push_back(concat(json_span(event, event.backend.name(), event.thread), R"(,"threw":)",
-                           event.threw ? "true" : "false", "}}"));
+                           event.threw ? "true" : "false", event.fell_back ? R"(,"fell_back":true)" : "", "}}"));
   }
   // Each stream has a track, as a thread does. Linux gives no thread a number as high as these.
   constexpr int64_t kFirstTrack = int64_t{1} << 30U;

@@ -4,6 +4,7 @@
 #include <keyway/type_id.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,7 +31,11 @@ KEYWAY_API std::vector<FallbackCount> fallback_counts(TensorTypeId backend);
 namespace detail {
 
 // Adds one call, whatever `call.calls` is.
-void count_call(TensorTypeId backend, const FallbackCount& call);
+KEYWAY_API void count_call(TensorTypeId backend, const FallbackCount& call);
+// Adds only the bytes, which a call that has been counted has moved since.
+KEYWAY_API void count_bytes(TensorTypeId backend, const FallbackCount& moved);
+// The backend of the last call that this thread has counted. Trace clears it, to see whether a call falls back.
+std::optional<TensorTypeId>& last_counted_backend();
 void reset_counts(TensorTypeId backend);
 
 // Adds one call of a generic copy, under the name of this thread's outermost CopiesFor, or else core::copy_.

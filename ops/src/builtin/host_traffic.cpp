@@ -21,6 +21,15 @@ Counts& counts_of(TensorTypeId backend) {
   return (*kCounts)[backend.index()];
 }
 
+void add_count(TensorTypeId backend, const FallbackCount& moved, int64_t calls) {
+  Counts& by_name = counts_of(backend);
+  const std::lock_guard lock(mutex);
+  FallbackCount& count = by_name.try_emplace(moved.op, FallbackCount{.op = moved.op}).first->second;
+  count.calls += calls;
+  count.bytes_to_cpu += moved.bytes_to_cpu;
+  count.bytes_from_cpu += moved.bytes_from_cpu;
+}
+
 }  // namespace
 
 std::vector<FallbackCount> fallback_counts(TensorTypeId backend) {
@@ -36,12 +45,15 @@ std::vector<FallbackCount> fallback_counts(TensorTypeId backend) {
 }
 
 void detail::count_call(TensorTypeId backend, const FallbackCount& call) {
-  Counts& by_name = counts_of(backend);
-  const std::lock_guard lock(mutex);
-  FallbackCount& count = by_name.try_emplace(call.op, FallbackCount{.op = call.op}).first->second;
-  ++count.calls;
-  count.bytes_to_cpu += call.bytes_to_cpu;
-  count.bytes_from_cpu += call.bytes_from_cpu;
+  add_count(backend, call, 1);
+  last_counted_backend() = backend;
+}
+
+void detail::count_bytes(TensorTypeId backend, const FallbackCount& moved) { add_count(backend, moved, 0); }
+
+std::optional<TensorTypeId>& detail::last_counted_backend() {
+  static thread_local constinit std::optional<TensorTypeId> last;
+  return last;
 }
 
 void detail::reset_counts(TensorTypeId backend) {

@@ -1,5 +1,6 @@
 // The CUDA plugin's memory on the simulator: pools, captures, running out, and GPUs with no pools.
 #include <keyway/device_info.h>
+#include <keyway/pinned.h>
 #include <keyway/streams.h>
 
 #include "simulated.h"
@@ -32,6 +33,19 @@ TEST_CASE("a small result on the default stream comes from the pool and never wa
   const Tensor x = kw::fill_(on("cuda"), 1);
   kw::square(x);
   CHECK(steps_of([&] { kw::square(x); }) == Log{"allocate 0:0", "launch 0:0", "free 0:0"});
+}
+
+TEST_CASE("copies by way of pinned memory do not wait for the stream") {
+  load_simulated();
+  simulator::state().has_pinned_memory = true;
+  const Tensor x = on("cuda", {3});
+  const Tensor host = kw::empty_pinned({3}, DType::Float32, "cuda");
+  CHECK(kw::is_pinned(host, "cuda:1"));
+  const Log steps = steps_of([&] { kw::copy_(x, counting({3})), kw::copy_async(host, x); });
+  CHECK(std::ranges::count(steps, "copy 0:0") == 2);
+  CHECK(std::ranges::none_of(steps, [](const std::string& step) { return step.starts_with("sync"); }));
+  kw::synchronize("cuda");
+  CHECK(values_of(host) == Doubles{0, 1, 2});
 }
 
 TEST_CASE("out of memory frees the parked blocks and tries again") {

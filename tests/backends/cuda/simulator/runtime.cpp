@@ -102,6 +102,12 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   state().device = context != nullptr ? static_cast<int>(std::bit_cast<intptr_t>(context)) - 1 : 0;
   return CUDA_SUCCESS;
 }
+CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned flags) {
+  if (!state().has_pinned_memory) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (is_forbidden() || flags != CU_MEMHOSTALLOC_PORTABLE) return CUDA_ERROR_NOT_PERMITTED;
+  return *data = std::malloc(bytes), CUDA_SUCCESS;
+}
+CUresult cuMemFreeHost(void* data) { return std::free(data), CUDA_SUCCESS; }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
   *properties = {.name = "Simulated GPU", .totalGlobalMem = simulator::kDeviceBytes};

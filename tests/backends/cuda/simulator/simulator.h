@@ -25,6 +25,7 @@ struct State {
   std::map<void*, size_t> live_blocks;  // with their bytes
   size_t capacity = kDeviceBytes;       // of both devices together
   bool has_pools[2] = {true, true};
+  bool has_pinned_memory = false;
   bool pool_opened = false;
   cudaStream_t captured = nullptr;
   bool capture_blocks_legacy = false;  // the captured stream is one that the legacy stream waits for
