@@ -18,7 +18,8 @@ if(TARGET llm)  # which is built with the examples
   add_dependencies(keyway_bench bench_user_ops llm)
 endif()
 keyway_add_plugin(bench_exposed_ops exposed_keyway.cpp)
-add_dependencies(keyway_bench bench_exposed_ops)
+keyway_add_plugin(bench_model_nodes model_nodes.cpp)
+add_dependencies(keyway_bench bench_exposed_ops bench_model_nodes)
 keyway_add_side(floor floor_side.cpp)
 
 if(EXISTS ${KEYWAY_PEERS}/lib/libtorch_cpu.so)

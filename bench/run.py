@@ -83,7 +83,9 @@ def main() -> None:
     print(report.comparison_table(best), report.scaling_table(best), sep="\n", end="")
     if "pytorch" in sides:
         print("", user_ops.tables(options), sep="\n", end="")
-        print(bridge_table("exposed_torch", options), bridge_table("exposed_jax", options), sep="", end="")
+        print(
+            *(bridge_table(each, options) for each in ("exposed_torch", "exposed_jax", "model_nodes")), sep="", end=""
+        )
     if options.chart:
         options.chart.write_text(report.chart(best), encoding="utf-8")
 

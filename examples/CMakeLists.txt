@@ -10,6 +10,10 @@ add_subdirectory(llm_ops)
 add_dependencies(llm_test keyway_backends)
 add_subdirectory(vision_ops)
 add_dependencies(vision_test keyway_backends)
+find_package(CLBlast QUIET)
+if(TARGET keyway_opencl AND CLBlast_FOUND)
+  add_subdirectory(opencl_matmul)
+endif()
 
 # What `keyway new` writes.
 add_subdirectory(new_backend)

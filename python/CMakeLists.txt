@@ -7,13 +7,14 @@ find_package(nanobind CONFIG REQUIRED)
 # With link-time optimization, a [[gnu::flatten]] function takes in all that it calls, from every file. Large functions
 # that it seldom needs are therefore [[gnu::noinline]]. Without that, linking takes minutes.
 nanobind_add_module(keyway_python NB_STATIC NOMINSIZE LTO NB_SUPPRESS_WARNINGS
-  src/arguments.cpp src/call_streams.cpp src/checks.cpp src/dlpack_export.cpp src/dlpack_import.cpp src/errors.cpp
-  src/guards.cpp src/interpreter.cpp src/last_choice.cpp src/module.cpp src/numpy_arrays.cpp src/operator_object.cpp
+  src/arguments.cpp src/call_streams.cpp src/checks.cpp src/devices.cpp src/dlpack_export.cpp src/dlpack_import.cpp
+  src/errors.cpp src/guards.cpp src/interpreter.cpp src/last_choice.cpp src/model_calls.cpp src/module.cpp
+  src/numpy_arrays.cpp src/operator_object.cpp
   src/python_kernels.cpp src/registrations.cpp src/results.cpp src/small_types.cpp src/symbolic.cpp
   src/tensor_object.cpp src/torch_entry.cpp src/torch_recorder.cpp src/torch_tensors.cpp)
 # Its warnings are not ours to mend.
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(keyway_python PRIVATE keyway::keyway absl::cleanup absl::inlined_vector)
+target_link_libraries(keyway_python PRIVATE keyway::keyway absl::cleanup absl::hash absl::inlined_vector)
 target_include_directories(keyway_python PRIVATE ../dispatcher/src)
 target_include_directories(keyway_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS} ${KEYWAY_DLPACK_INCLUDE_DIR})
 target_compile_definitions(keyway_python PRIVATE KEYWAY_VERSION="${PROJECT_VERSION}" NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION)

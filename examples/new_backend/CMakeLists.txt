@@ -10,4 +10,9 @@ endif()
 keyway_add_plugin(mychip_plugin plugin.cpp)
 set_target_properties(mychip_plugin PROPERTIES OUTPUT_NAME mychip)
 
-keyway_add_test(mychip_test test.cpp PLUGINS mychip_plugin)
+if(SKBUILD)  # pip is building a wheel
+  install(TARGETS mychip_plugin DESTINATION mychip)
+  install(FILES package.py DESTINATION mychip RENAME __init__.py)
+else()
+  keyway_add_test(mychip_test test.cpp PLUGINS mychip_plugin)
+endif()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from . import _core
-from ._core import CheckResult, Guard, Operator, TraceEvent, TypeSet
+from . import _core, _registry
+from ._core import CheckResult, Difference, Guard, Operator, TraceEvent, TypeSet
+from ._library import Library, tolerance_from
 from ._ops import find_op
 
 
@@ -74,3 +75,57 @@ class Trace:
     def chrome_json(self) -> str:
         """The events in Chrome's trace format, which Perfetto opens. It waits for the devices' work."""
         return self._recorded().chrome_json()
+
+
+class Compare:
+    """Runs each of a device's calls inside one `with` statement on the CPU too, and records those that differ.
+
+    The CPU gets the device's own arguments, so one wrong kernel does not make later ones differ. `ulps`, `rtol` and
+    `atol` replace each dtype's default tolerance. It can be read during the statement and afterwards.
+    """
+
+    def __init__(self, *, ulps: float | None = None, rtol: float | None = None, atol: float | None = None) -> None:
+        self._tolerance = tolerance_from(ulps, rtol, atol)
+        self._comparer: _core.Comparer | None = None
+
+    def __enter__(self) -> Compare:
+        if self._comparer is not None:
+            raise RuntimeError("This Compare has been used. Make another.")
+        self._comparer = _core.Comparer(self._tolerance)
+        self._guard = include("Compare")
+        self._guard.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._guard.__exit__()
+        self._compared().stop()
+
+    def _compared(self) -> _core.Comparer:
+        if self._comparer is None:
+            raise RuntimeError("A Compare compares nothing until its `with` statement begins.")
+        return self._comparer
+
+    def calls(self) -> int:
+        """The number of calls that have been compared."""
+        return self._compared().calls()
+
+    def differences(self) -> list[Difference]:
+        """The calls that differed, the first one first."""
+        return self._compared().differences()
+
+    def report(self) -> str:
+        """The first difference of each kernel, and how often that kernel differed, as text for people."""
+        return self._compared().report()
+
+    def add_samples(self, library: Library) -> list[str]:
+        """Gives `check` some of the compared calls as samples, until `library` is closed, and returns their operators.
+
+        Each operator gets its first call that differed, and its first three whose arguments are not alike. Built-in
+        operators, and those that have samples, are left out.
+        """
+        added: list[str] = []
+        part = f"samples {id(self)} {self.calls()}"
+        _registry.register(
+            library, (library.name, ""), {part: lambda to: added.extend(self._compared().add_samples(to))}
+        )
+        return added

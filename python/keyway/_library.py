@@ -6,6 +6,7 @@ from . import _core, _registry
 from ._core import Backward, Operator, TypeSet
 from ._errors import NotFoundError, RegistrationError
 from ._ops import find_op, name_of
+from ._plugins import load_backend
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ def _id_name(name: TypeSet | str) -> str:
     found = [each for each in known if (each.lower() == name.lower() if isinstance(name, str) else each in name)]
     if isinstance(name, str) and name in found:
         return name
+    if not found and isinstance(name, str) and load_backend(name):
+        return _id_name(name)
     if len(found) != 1:
         raise NotFoundError(f"{name!r} is not one backend or layer. There are: {', '.join(known)}.")
     return found[0]
@@ -72,7 +75,8 @@ class Library:
         """Another library's operator may be defined later. One of this namespace must be there, so a slip shows."""
         name = self._qualified(name_of(op)).removesuffix(".default")
         defined = _core.overload_names(name)
-        if name not in defined:
+        # PyTorch's overloads are defined one at a time, as models need them.
+        if name not in defined and not name.startswith("aten::"):
             if overloads := [each for each in defined if each.startswith(f"{name}.")]:
                 raise RegistrationError(f"{name} has overloads, so name one: {', '.join(overloads)}.")
             if name.startswith(f"{self.name}::"):

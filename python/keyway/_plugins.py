@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from . import _core
 from ._core import Plugin
@@ -31,6 +32,24 @@ def load_installed_plugins() -> None:
         import warnings
 
         warnings.warn(str(failure), RuntimeWarning, stacklevel=2)
+
+
+def installed_backends() -> dict[str, str]:
+    """The module that loads each backend which a package has installed, by its device's name in lower case."""
+    from importlib.metadata import entry_points
+
+    return {each.name.lower(): each.module for each in entry_points(group="keyway.backends")}
+
+
+def load_backend(device: str) -> bool:
+    """Loads the installed backend of a device such as `"mychip:0"`, if there is one. Returns whether that was new."""
+    from importlib import import_module
+
+    module = installed_backends().get(device.partition(":")[0].lower())
+    if module is None or module in sys.modules:
+        return False
+    import_module(module)
+    return True
 
 
 def prefix() -> str:

@@ -1,6 +1,7 @@
 #include "checks.h"
 
 #include <keyway/check.h>
+#include <keyway/compare.h>
 #include <keyway/trace.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -9,6 +10,7 @@
 
 #include "errors.h"
 #include "guards.h"
+#include "registrations.h"
 #include "small_types.h"
 #include "values.h"
 
@@ -46,6 +48,25 @@ class Recorder {
 
  private:
   std::unique_ptr<Trace> trace_;
+};
+
+// Likewise for a Compare.
+class Comparer {
+ public:
+  explicit Comparer(std::optional<Tolerance> tolerance) {
+    const ThreadStateGuard unchanged(thread_state());
+    compare_ = std::make_unique<Compare>(tolerance);
+  }
+  Comparer(const Comparer&) = delete;
+  Comparer& operator=(const Comparer&) = delete;
+  ~Comparer() {
+    const ThreadStateGuard unchanged(thread_state());
+    compare_.reset();
+  }
+  Compare& get() const { return *compare_; }
+
+ private:
+  std::unique_ptr<Compare> compare_;
 };
 
 }  // namespace
@@ -90,25 +111,50 @@ void bind_checks(nb::module_& module) {
 }
 
 void bind_trace(nb::module_& module) {
-  nb::class_<TraceEvent>(module, "TraceEvent", "One call that a `Trace` recorded.")
-      .def_ro("op", &TraceEvent::op, "The operator's name.")
-      .def_ro("arguments", &TraceEvent::arguments, "Their shapes, dtypes and numbers.")
+  nb::class_<TracedCall>(module, "TraceEvent", "One call that a `Trace` recorded.")
+      .def_ro("op", &TracedCall::op, "The operator's name.")
+      .def_ro("arguments", &TracedCall::arguments, "Their shapes, dtypes and numbers.")
       .def_prop_ro(
-          "backend", [](const TraceEvent& self) { return self.backend.name(); }, "The one that the call chose.")
-      .def_ro("depth", &TraceEvent::depth, "How many recorded calls its thread was inside.")
-      .def_ro("thread", &TraceEvent::thread, "The system's number for its thread.")
-      .def_ro("start_ns", &TraceEvent::start_ns, "Nanoseconds since the trace began.")
-      .def_ro("duration_ns", &TraceEvent::duration_ns, "The host's time in the call.")
-      .def_ro("threw", &TraceEvent::threw, "Whether it ended in an error.");
+          "backend", [](const TracedCall& self) { return self.backend.name(); }, "The one that the call chose.")
+      .def_ro("depth", &TracedCall::depth, "How many recorded calls its thread was inside.")
+      .def_ro("thread", &TracedCall::thread, "The system's number for its thread.")
+      .def_ro("start_ns", &TracedCall::start_ns, "Nanoseconds since the trace began.")
+      .def_ro("duration_ns", &TracedCall::duration_ns, "The host's time in the call.")
+      .def_ro("threw", &TracedCall::threw, "Whether it ended in an error.")
+      .def_ro("fell_back", &TracedCall::fell_back, "Whether it went through the CPU, for want of a kernel.");
   nb::class_<Recorder>(module, "Recorder")
       .def(nb::init<size_t>())
       .def("listen_to", [](const Recorder& self, nb::handle guard) { set_trace(guard, self.trace()); })
       .def("stop", [](const Recorder& self) { self.trace().stop(); })
-      .def("events", [](const Recorder& self) { return self.trace().events(); })
+      .def("events", [](const Recorder& self) { return self.trace().calls(); })
       .def(
           "summary", [](const Recorder& self) { return self.trace().summary(); }, nb::call_guard<WithoutGil>())
       .def(
           "chrome_json", [](const Recorder& self) { return self.trace().chrome_json(); }, nb::call_guard<WithoutGil>());
+}
+
+void bind_compare(nb::module_& module) {
+  nb::class_<Difference>(module, "Difference", "One call whose results on a device were not the CPU's.")
+      .def_ro("op", &Difference::op, "The operator's name.")
+      .def_ro("call", &Difference::call, "The call's number among those that were compared, from 1.")
+      .def_prop_ro(
+          "backend", [](const Difference& self) { return self.backend.name(); }, "The one that ran it.")
+      .def_prop_ro(
+          "kernel", [](const Difference& self) { return to_python(self.kernel); },
+          "The file and line at which its kernel was registered.")
+      .def_ro("arguments", &Difference::arguments, "Their dtypes, shapes and strides.")
+      .def_prop_ro(
+          "reason", [](const Difference& self) { return to_python(self.reason); },
+          "What differs, with the worst element.");
+  nb::class_<Comparer>(module, "Comparer")
+      .def(nb::init<std::optional<Tolerance>>(), nb::arg().none())
+      .def("stop", [](const Comparer& self) { self.get().stop(); })
+      .def("calls", [](const Comparer& self) { return self.get().calls(); })
+      .def("differences", [](const Comparer& self) { return self.get().differences(); })
+      .def("report", [](const Comparer& self) { return to_python(self.get().report()); })
+      .def("add_samples", [](const Comparer& self, nb::handle registration) {
+        return self.get().add_samples(library_of(registration));
+      });
 }
 
 }  // namespace keyway::python

@@ -7,5 +7,6 @@ namespace keyway::python {
 
 void bind_checks(nb::module_& module);
 void bind_trace(nb::module_& module);
+void bind_compare(nb::module_& module);
 
 }  // namespace keyway::python

@@ -8,8 +8,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "checks.h"
+#include "devices.h"
 #include "errors.h"
 #include "guards.h"
+#include "model_calls.h"
 #include "numpy_arrays.h"
 #include "operator_object.h"
 #include "registrations.h"
@@ -125,6 +127,9 @@ NB_MODULE(_core, module) {
   bind_guards(module);
   bind_checks(module);
   bind_trace(module);
+  bind_compare(module);
+  bind_devices(module);
+  bind_model_calls(module);
   bind_registrations(module);
   bind_symbolic(module);
   bind_torch_recorder(module);

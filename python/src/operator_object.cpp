@@ -114,6 +114,10 @@ std::vector<IValue> with_arrays_for(const Schema& schema, const Given& given, Ar
     bind_and_use(Args(values), key);
   } catch (const Error&) {
     if (is_bound) throw;
+    for (size_t i = 0; i < given.count(); ++i) {
+      if (PyUnicode_Check(given.objects[i]) && load_backend(given.objects[i]))
+        return choose(target, given, arguments, values, key, use);
+    }
     // One of NumPy's scalars is a number wherever an overload takes that, and only otherwise a tensor.
     for (const OperatorHandle& op : find_overloads(target.name)) {
       const std::vector<IValue> changed = with_arrays_for(op.schema(), given, arguments, Args(values));

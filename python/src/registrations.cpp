@@ -93,6 +93,8 @@ void bind_schemas(nb::module_& module) {
 
 }  // namespace
 
+Library& library_of(nb::handle registration) { return nb::cast<Registration&>(registration).library(); }
+
 void bind_registrations(nb::module_& module) {
   bind_schemas(module);
   bind_backward(module);

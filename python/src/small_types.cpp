@@ -153,8 +153,19 @@ DType dtype_from(nb::handle object) {
   fail(ErrorCode::TypeMismatch, nb::repr(object).c_str(), " is not a dtype.");
 }
 
+bool load_backend(nb::handle name) {
+  return is_true(nb::module_::import_("keyway._plugins").attr("load_backend")(name));
+}
+
 Device device_from(nb::handle object) {
-  if (nb::isinstance<nb::str>(object)) return {text_of(object)};
+  if (nb::isinstance<nb::str>(object)) {
+    try {
+      return {text_of(object)};
+    } catch (const Error&) {
+      if (!load_backend(object)) throw;
+    }
+    return {text_of(object)};
+  }
   const std::optional<IValue> value = small_value(object);
   if (value && value->kind() == IValue::Kind::Device) return value->to<Device>();
   fail(ErrorCode::TypeMismatch, nb::repr(object).c_str(), " is not a device.");

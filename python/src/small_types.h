@@ -22,6 +22,8 @@ std::optional<IValue> small_value(nb::handle object);
 
 // These also take a name, and are errors for anything else.
 DType dtype_from(nb::handle object);
+// If `name` is that of a device which a package has installed, loads its backend. Returns whether that was new.
+bool load_backend(nb::handle name);
 Device device_from(nb::handle object);
 
 // The text of a str, which must outlive the result.

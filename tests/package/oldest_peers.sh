@@ -9,4 +9,5 @@ cd "$(dirname "$0")/../python"
 export PYTHONPATH=$work KEYWAY_BUILD=$3
 "$1" -B -c 'import numpy, torch; print("NumPy", numpy.__version__, "and PyTorch", torch.__version__)'
 # The C++ program was linked with another version of PyTorch.
-"$1" -B -m pytest -q test_{arrays,calls,everyday}.py test_torch_{tensors,bridge,autograd,compile,generated}.py -k "not cpp_program"
+"$1" -B -m pytest -q test_{arrays,calls,everyday}.py test_torch_{tensors,bridge,autograd,compile,generated,models}.py \
+  -k "not cpp_program"

@@ -39,4 +39,12 @@ python -c '
 import keyway
 keyway.load_plugin("chip/build/libchip.so")
 assert keyway.ops.core.square(keyway.tensor([3], device="chip")).tolist() == [9]'
+pip install -q ./chip
+python -c '
+import keyway, sys
+assert "chip" not in sys.modules and "importlib.metadata" not in sys.modules
+assert keyway.ops.core.zeros([2], "chip").device == keyway.Device("chip")'
+python -c 'import keyway; keyway.Library("mine").impl("aten::relu", "chip")(print)'
+python -c 'import keyway; assert keyway.fallback_counts("chip") == []'
+[[ $(keyway call square '[3]' --device chip) == *'on chip'*'[9]' && $(keyway devices) == *chip* ]]
 echo "It installs, runs the example, and builds and loads both kinds of generated plugin."

@@ -126,7 +126,7 @@ def test_a_guess_about_a_meta_kernel_in_cpp_is_checked_when_the_code_runs(helper
     for size in (5, 9, 300):
         torch.testing.assert_close(mean(x := random(size, grad=True)), x.mean())
     assert counter is None or counter.frame_count == 1
-    with pytest.raises((kw.ArgumentError, AssertionError), match="Give it a shape rule|expected size"):
+    with pytest.raises((kw.ArgumentError, AssertionError), match=r"Give it a shape rule|expected size"):
         mean(random(600, grad=True))
     if counter is not None:
         torch._dynamo.reset()

@@ -1,4 +1,4 @@
-"""Makes Keyway's operators PyTorch's. Importing this imports PyTorch."""
+"""Makes Keyway's operators PyTorch's, and runs PyTorch's models on Keyway's devices. Importing this imports PyTorch."""
 
 from typing import Any
 
@@ -6,11 +6,49 @@ import torch
 
 from .. import _core
 from .._core import Operator
-from .._errors import RegistrationError
+from .._errors import NotFoundError, RegistrationError
 from .._ops import name_of
 from .._plugins import load_plugin
 
-__all__ = ["expose"]
+__all__ = ["backend", "define", "expose"]
+
+
+def _check_version() -> None:
+    """This module's functions import the rest of the package only after this, since it uses what older ones lack."""
+    if torch.__version__ < "2.10":
+        raise RegistrationError(f"keyway.torch needs PyTorch 2.10 or later, but this is {torch.__version__}.")
+
+
+def backend(device: object, *, check_weights: bool = True) -> Any:
+    """A backend for `torch.compile` that runs a model on a Keyway device. Its inputs and results stay CPU tensors.
+
+    Each node of the model's graph runs the device's kernel for its `aten::` operator, or else PyTorch's on the host,
+    which `fallback_counts` counts. A tensor crosses only when the other side needs it.
+
+    A weight crosses again only if it has changed. PyTorch counts no write through `.data` or NumPy, so each call reads
+    the weights to see. If you make no such writes, turn off `check_weights` to rely on PyTorch's count instead.
+
+    The result's `weight_bytes_sent` is the bytes of weights that have gone to the device.
+    """
+    _check_version()
+    from ._models.backend import Backend
+
+    return Backend(device, check_weights)
+
+
+def define(op: Any) -> Operator:
+    """Defines an overload of PyTorch's in Keyway, such as `"aten::add.Tensor"`, as `backend` does when it meets one.
+
+    PyTorch's kernel serves it on the CPU and on Meta. Use it to call or check a kernel with no model.
+    """
+    _check_version()
+    from ._models import operators
+    from ._overload import find_in_torch
+
+    found = find_in_torch(op) if isinstance(op, str) else op
+    if not isinstance(found, torch._ops.OpOverload):
+        raise NotFoundError(f"{op} is not one overload of an operator of PyTorch's, as aten::add.Tensor is.")
+    return _core.find_op(operators.define(found))
 
 
 def expose(op: Operator | str, *, symbolic: bool = True, autocast: Any = None) -> Any:
@@ -31,9 +69,7 @@ def expose(op: Operator | str, *, symbolic: bool = True, autocast: Any = None) -
 
     What PyTorch cannot serve, such as a `TensorOptions` argument, is a `RegistrationError`, and nothing is changed.
     """
-    if torch.__version__ < "2.10":
-        raise RegistrationError(f"keyway.torch needs PyTorch 2.10 or later, but this is {torch.__version__}.")
-    # These use what an older PyTorch lacks.
+    _check_version()
     from ._autocast import check_policy
     from ._registration import ExposedOverload, is_foreign
 

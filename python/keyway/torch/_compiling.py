@@ -12,7 +12,7 @@ from ._overload import Overload
 
 
 def check_guess(overload: Overload) -> None:
-    """For a fake kernel that guesses its results' shapes: has the graph that is being traced compare them as it runs."""
+    """For a fake kernel that guesses its results' shapes: has the graph being traced compare them as it runs."""
     check_shape = torch.ops.pytorch.check_shape.default
     # Export and AOTAutograd run the operator's entry, and record what that calls.
     overload.function._op.follow_up = functools.partial(_check_traced_shapes, check_shape, overload)

@@ -1,0 +1,210 @@
+"""Turning a graph into a Python function, with a line for each node.
+
+Nothing of the model's is written into that function's text: it has only names of our own, and sizes.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Collection
+from typing import Any
+
+import sympy
+import torch
+from torch.fx import GraphModule, Node
+from torch.utils._sympy.printers import PythonPrinter
+
+from ..._bridge import items_in
+from ..._errors import ArgumentError
+from .steps import Step, is_plain, is_variable, keyway_dtype, tensors_of
+from .values import Target, Value, form_of
+
+aten = torch.ops.aten
+
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_SIZE_QUERIES = (aten.sym_size, aten.sym_stride, aten.sym_numel, aten.sym_storage_offset)
+
+
+def _expression(number: Any) -> Any:
+    return number.node.expr if isinstance(number, _SYMBOLIC) else sympy.sympify(number)
+
+
+def _geometry(tensor: Any) -> list[Any]:
+    return [_expression(each) for each in (*tensor.shape, *tensor.stride(), tensor.storage_offset())]
+
+
+def _makes_views(node: Node) -> bool:
+    """Whether a node's results are its first argument's elements, with other sizes and strides."""
+    if node.target is operator.getitem:
+        return _makes_views(node.args[0])
+    is_view = isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "aten" and node.target.is_view
+    if not is_view and node.target is not aten._unsafe_view.default:
+        return False
+    tensors = tensors_of(node)
+    # A view may have a size that depends on the data, which only running it can find.
+    is_known = not node.meta.get("unbacked_bindings")
+    return is_known and all(map(is_plain, tensors)) and len({each.dtype for each in tensors}) == 1
+
+
+class _Writer:
+    def __init__(self, module: GraphModule, target: Target, weights: Collection[int]) -> None:
+        self._module, self._target, self._weights = module, target, weights
+        self.lines: list[str] = []
+        self.names: dict[str, Any] = {"Value": Value, "math": math, "torch": torch}
+        self._variables: dict[Node, str] = {}
+        self._owners: dict[Node, Node] = {}  # of each view, the node whose memory it has
+        self._sizes: dict[Any, str] = {}  # the variable that holds each symbol or expression
+
+    def _constant(self, value: Any) -> str:
+        name = f"c{len(self.names)}"
+        self.names[name] = value
+        return name
+
+    def _assign(self, text: str) -> str:
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"{name} = {text}")
+        return name
+
+    def _number(self, expression: Any) -> str:
+        if expression.is_Integer:
+            return str(int(expression))
+        if expression not in self._sizes:
+            if unknown := expression.free_symbols - self._sizes.keys():
+                raise ArgumentError(f"The graph has a size, {expression}, but nothing in it gives {unknown.pop()}.")
+            self._sizes[expression] = self._assign(PythonPrinter().doprint(expression))
+        return self._sizes[expression]
+
+    def _numbers(self, numbers: Any) -> str:
+        return f"({''.join(f'{self._number(_expression(each))}, ' for each in numbers)})"
+
+    def _learn(self, number: Any, text: str) -> None:
+        """If a number is a symbol that has no value yet, it takes that of `text`."""
+        symbol = _expression(number)
+        if symbol.is_Symbol and symbol not in self._sizes:
+            self._sizes[symbol] = str(symbol)
+            self.lines.append(f"{symbol} = {text}")
+
+    def _argument(self, value: Any) -> str:
+        if isinstance(value, Node):
+            return self._variables[value]
+        if not is_variable(value):
+            return self._constant(value)
+        items = "".join(f"{self._argument(item)}, " for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
+
+    def _input(self, node: Node, index: int) -> str:
+        fake, given = node.meta.get("val"), f"inputs[{index}]"
+        if isinstance(fake, _SYMBOLIC):
+            self._learn(fake, given)
+        if not isinstance(fake, torch.Tensor):
+            return self._assign(given)
+        if fake.layout == torch.strided:
+            for dim, (size, stride) in enumerate(zip(fake.shape, fake.stride(), strict=True)):
+                self._learn(size, f"{given}.size({dim})")
+                self._learn(stride, f"{given}.stride({dim})")
+            self._learn(fake.storage_offset(), f"{given}.storage_offset()")
+        maker: Any = ""
+        if index in self._weights and is_plain(fake):
+            maker = None if any(each.free_symbols for each in _geometry(fake)) else form_of(fake)
+        return self._assign(f"Value({self._constant([self._target, maker])}, {given})")
+
+    def _view(self, node: Node) -> str:
+        source = node.args[0]
+        owner = self._owners[node] = self._owners.get(source, source)
+        fake, base = node.meta["val"], self._variables[owner]
+        if not isinstance(fake, torch.Tensor):
+            return self._assign("None")  # each of these views has a node of its own
+        offset = self._number(_geometry(fake)[-1] - _geometry(owner.meta["val"])[-1])
+        # Code that was compiled for one offset of an input also runs for others, and this offset is not relative.
+        if node.target is aten.as_strided.default and owner.op == "placeholder" and len(node.args) > 3:
+            raise_by = f"{self._number(_geometry(fake)[-1])} - {base}.host.storage_offset()"
+            if node.args[3] is not None:
+                return self._assign(f"Value(({base}, {self._form(fake)}, {raise_by}))")
+        return self._assign(f"Value(({base}, {self._form(fake)}, {offset}))")
+
+    def _form(self, fake: Any) -> str:
+        return f"{self._numbers(fake.shape)}, {self._numbers(fake.stride())}"
+
+    def _result(self, node: Node, text: str) -> str:
+        """Takes what a step has returned, or one item of that."""
+        fake, name = node.meta.get("val"), self._assign(text)
+        if isinstance(fake, _SYMBOLIC):
+            self._learn(fake, name)
+        if isinstance(fake, torch.Tensor) and is_plain(fake) and node.users:
+            for dim, size in enumerate(fake.shape):
+                self._learn(size, f"{name}.sizes()[{dim}]")
+            strides = self._numbers(fake.stride()) if any(map(_makes_views, node.users)) else "None"
+            dtype = self._constant(keyway_dtype(fake.dtype))
+            self.lines.append(f"{name}.checked({dtype}, {self._numbers(fake.shape)}, {strides})")
+        return name
+
+    def _call(self, node: Node) -> str:
+        if _makes_views(node):
+            return self._view(node)
+        if node.target is operator.getitem and node.meta.get("val") is None:
+            return self._assign("None")  # a kernel gives some tensor even for a result that was not asked for
+        if node.target is operator.getitem:
+            return self._result(node, f"{self._argument(node.args[0])}[{self._argument(node.args[1])}]")
+        if getattr(node.target, "overloadpacket", None) in _SIZE_QUERIES:
+            return self._assign(self._number(_expression(node.meta["val"])))
+        if not tensors_of(node):  # arithmetic on sizes, or a check of them
+            kwargs = "".join(f"{self._constant(key)}: {self._argument(each)}, " for key, each in node.kwargs.items())
+            return self._result(node, f"{self._constant(node.target)}(*{self._argument(node.args)}, **{{{kwargs}}})")
+        if not isinstance(node.target, torch._ops.OperatorBase) or (
+            isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+        ):
+            raise ArgumentError(f"The graph has {node.target}, which is not a functional operator.")
+        step = Step(node, self._target)
+        return self._result(node, f"{self._constant(step.run)}({', '.join(map(self._argument, step.operands))})")
+
+    def _output(self, item: Any) -> str:
+        fake = item.meta.get("val") if isinstance(item, Node) else None
+        if not isinstance(fake, torch.Tensor):
+            return self._argument(item)
+        if not is_plain(fake) or item.op == "placeholder":
+            return f"{self._variables[item]}.on_host()"
+        return f"{self._variables[item]}.as_output({self._numbers(fake.stride())})"
+
+    def _attribute(self, node: Node) -> str:
+        value = operator.attrgetter(node.target)(self._module)
+        if not isinstance(value, torch.Tensor):
+            return self._assign(self._constant(value))
+        return self._assign(f"Value({self._constant([self._target, None])}, {self._constant(value)})")
+
+    def write(self) -> None:
+        """Writes a line or a few for each node, and drops each value after its last use."""
+        *nodes, output = self._module.graph.nodes
+        last_use = {node: node for node in nodes}
+        owners: dict[Node, Node] = {}
+        for node in (*nodes, output):
+            used = list(node.all_input_nodes)
+            if node.op == "call_function" and _makes_views(node):
+                used.append(owners.setdefault(node, owners.get(node.args[0], node.args[0])))
+            last_use.update(dict.fromkeys(used, node))
+        dropped: dict[Node, list[Node]] = {}
+        for node, user in last_use.items():
+            dropped.setdefault(user, []).append(node)
+
+        inputs = self._module.graph.find_nodes(op="placeholder")
+        for index, node in enumerate(inputs):
+            self._variables[node] = self._input(node, index)
+        self.lines.append("inputs.clear()")
+        for node in nodes:
+            if node.op != "placeholder":
+                self._variables[node] = self._attribute(node) if node.op == "get_attr" else self._call(node)
+            if node in dropped:
+                self.lines.append(f"del {', '.join(self._variables[each] for each in dropped[node])}")
+        self.lines.append(f"return [{', '.join(map(self._output, output.args[0]))}]")
+
+
+def program_of(module: GraphModule, target: Target, weights: Collection[int]) -> Callable[[list[Any]], list[Any]]:
+    """A function that takes over the list of a functional graph's inputs. `weights` has the indices of those."""
+    for node in module.graph.nodes:
+        for value in items_in(node.meta.get("val")):
+            if isinstance(value, torch.Tensor) and value.device.type != "cpu":
+                raise ArgumentError(f"The model's tensors must be on the CPU, but {node.name} is on {value.device}.")
+    writer = _Writer(module, target, weights)
+    writer.write()
+    exec(compile("\n ".join(["def run(inputs):", *writer.lines]), "<keyway model>", "exec"), writer.names)
+    function = writer.names["run"]
+    function._boxed_call = True
+    return function  # type: ignore[no-any-return]

@@ -1,0 +1,147 @@
+"""Running one node of a graph: by a kernel of the device's, or else by PyTorch's on the host."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.node import map_aggregate
+
+from ... import _core
+from ..._bridge import items_in
+from ..._errors import ArgumentTypeError, RegistrationError
+from ..._ops import find_op
+from . import operators
+from .values import Target, Value, fetched
+
+aten = torch.ops.aten
+
+_SAME_IN_CORE = (
+    *(aten.add.Tensor, aten.add.Scalar, aten.mul.Tensor, aten.mul.Scalar, aten.equal.default),
+    *(aten.pow.Tensor_Tensor, aten.pow.Tensor_Scalar, aten.pow.Scalar),
+)
+
+
+def is_variable(argument: Any) -> bool:
+    """Whether an argument of a node has a part that is known only as the graph runs."""
+    return any(isinstance(item, Node) for item in items_in(argument))
+
+
+def keyway_dtype(dtype: Any) -> _core.DType | None:
+    """None if Keyway lacks it."""
+    try:
+        return _core.TensorOptions(dtype).dtype
+    except ArgumentTypeError:
+        return None
+
+
+def is_plain(tensor: Any) -> bool:
+    """Whether a device can hold the tensor as PyTorch does."""
+    is_lazy = tensor.is_conj() or tensor.is_neg()
+    return tensor.layout == torch.strided and not is_lazy and keyway_dtype(tensor.dtype) is not None
+
+
+def tensors_of(node: Node) -> list[Any]:
+    """The fake tensors that a node takes and gives."""
+    values = items_in([each.meta.get("val") for each in (node, *node.all_input_nodes)])
+    return [value for value in values if isinstance(value, torch.Tensor)]
+
+
+def named_arguments(node: Node) -> dict[str, Any]:
+    """All the arguments of an overload's call, with the defaults filled in."""
+    declared = node.target._schema.arguments
+    given = dict(zip((each.name for each in declared), node.args, strict=False)) | dict(node.kwargs)
+    return {each.name: given.get(each.name, each.default_value) for each in declared}
+
+
+class Step:
+    """One node. `run` takes the arguments that are variable, and gives a `Value` for each tensor that comes of it."""
+
+    def __init__(self, node: Node, target: Target) -> None:
+        self._op, self._target = node.target, target
+        self._name = operators.name_in_keyway(self._op)
+        self._origin = [target, self._name]
+        self._calls: list[_core.DeviceCall] = []
+        # A call that is only a copy, and so is not worth a crossing.
+        self._copy: _core.DeviceCall | None = None
+        self._in_keyway: _core.Operator | None = None
+        if isinstance(self._op, torch._ops.OpOverload):
+            named = named_arguments(node)
+            keywords = [each.name for each in self._op._schema.arguments if each.kwarg_only]
+        else:
+            named, keywords = {str(i): each for i, each in enumerate(node.args)} | dict(node.kwargs), list(node.kwargs)
+        self.operands = [each for each in named.values() if is_variable(each)]
+        named = {name: ... if is_variable(each) else each for name, each in named.items()}
+        self._args, self._keywords = list(named.values()), keywords
+        if isinstance(self._op, torch._ops.OpOverload) and all(map(is_plain, tensors_of(node))):
+            self._find_calls(named)
+
+    def _find_calls(self, named: dict[str, Any]) -> None:
+        device = self._target.device
+
+        def call(op: str, *args: Any) -> _core.DeviceCall:
+            return _core.DeviceCall(op, device, list(args), Value)
+
+        for each in self._op._schema.arguments:
+            if str(each.real_type) in ("Device", "Optional[Device]") and named[each.name] is not ...:
+                named[each.name] = device
+        try:
+            name = operators.define(self._op)
+            self._calls.append(call(name, *named.values()))
+        except ArgumentTypeError:
+            return  # Keyway has no type for an argument, so the node runs on the host
+        except RegistrationError as error:
+            if error.code == "BadSchema":
+                return
+            raise
+        if self._op.namespace == "aten":
+            self._in_keyway = find_op(name)
+        if self._op in _SAME_IN_CORE and named.get("alpha", 1) == 1:
+            self._calls.append(call(name.replace("aten::", "core::"), *self._args[:2]))
+        elif self._op is aten.clone.default:
+            self._copy = call("core::clone", *self._args)
+        elif self._op is aten._to_copy.default:
+            self._copy = call("core::to", ..., _core.TensorOptions(named["dtype"]))
+
+    def run(self, *operands: Any) -> Any:
+        """Returns the one result, or a sequence of them."""
+        for call in self._calls:
+            if (results := call.run(operands)) is not NotImplemented:
+                return results
+        results = self._copy.run(operands) if self._copy and operands[0].owner().host is None else NotImplemented
+        return self._run_on_host(operands) if results is NotImplemented else results
+
+    def _run_on_host(self, operands: tuple[Any, ...]) -> Any:
+        device = self._target.device
+        _core.apply_fallback_policy(self._name, device, any(call.has_kernel() for call in self._calls))
+        fetched.bytes = 0
+        on_host = iter(map_aggregate(operands, lambda item: item.on_host() if type(item) is Value else item))
+        args = [next(on_host) if each is ... else each for each in self._args]
+        count = len(args) - len(self._keywords)
+        kwargs = dict(zip(self._keywords, args[count:], strict=True))
+        size = fetched.bytes
+
+        def count_call() -> None:
+            _core.count_call(self._name, device, size)
+
+        if self._in_keyway is not None and _core.has_layers():
+            results = _through_layers(self._in_keyway, args[:count], kwargs, count_call)
+        else:
+            results = self._op(*args[:count], **kwargs)
+            count_call()
+        return map_aggregate(results, self._value_of)
+
+    def _value_of(self, result: Any) -> Any:
+        if isinstance(result, _core.Tensor):
+            result = torch.from_dlpack(result)
+        return Value(self._origin, result.resolve_conj().resolve_neg()) if isinstance(result, torch.Tensor) else result
+
+
+def _through_layers(op: _core.Operator, args: list[Any], kwargs: dict[str, Any], count: Callable[[], None]) -> Any:
+    """Makes the call on Keyway's CPU, so that layers see it. Trace marks a call that is counted before it returns."""
+    operators.after_cpu_kernel.once = count
+    try:
+        return op(*args, **kwargs)
+    finally:
+        if vars(operators.after_cpu_kernel).pop("once", None) is not None:
+            count()
