@@ -20,6 +20,9 @@ endif()
 keyway_add_plugin(bench_exposed_ops exposed_keyway.cpp)
 keyway_add_plugin(bench_model_nodes model_nodes.cpp)
 add_dependencies(keyway_bench bench_exposed_ops bench_model_nodes)
+if(TARGET empty_torch_cuda)  # which PyTorch needs to load its extensions
+  add_dependencies(keyway_bench empty_torch_cuda empty_c10_cuda empty_nvrtc)
+endif()
 keyway_add_side(floor floor_side.cpp)
 
 if(EXISTS ${KEYWAY_PEERS}/lib/libtorch_cpu.so)

@@ -58,7 +58,11 @@ def bridge_table(script: str, options: argparse.Namespace) -> str:
     if not re.search(options.filter, script):
         return ""
     command = [options.python, "-B", Path(__file__).with_name(f"{script}.py"), options.build / "lib"]
-    environment = os.environ | {"PYTHONPATH": str(options.build / "python"), "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {
+        "PYTHONPATH": str(options.build / "python"),
+        "KEYWAY_BUILD": str(options.build),
+        "OMP_NUM_THREADS": "1",
+    }
     return "\n" + subprocess.check_output(command, env=environment, text=True)
 
 
@@ -84,7 +88,9 @@ def main() -> None:
     if "pytorch" in sides:
         print("", user_ops.tables(options), sep="\n", end="")
         print(
-            *(bridge_table(each, options) for each in ("exposed_torch", "exposed_jax", "model_nodes")), sep="", end=""
+            *(bridge_table(each, options) for each in ("exposed_torch", "exposed_jax", "model_nodes", "extensions")),
+            sep="",
+            end="",
         )
     if options.chart:
         options.chart.write_text(report.chart(best), encoding="utf-8")

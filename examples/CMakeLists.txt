@@ -26,7 +26,11 @@ set_target_properties(cchip PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
 target_compile_options(cchip PRIVATE -Wall -Wextra -Wpedantic)
 
-if(EXISTS ${KEYWAY_PEERS}/lib/libtorch_cpu.so)
+add_executable(detect extensions/detect.cpp)
+target_link_libraries(detect PRIVATE keyway::keyway)
+add_dependencies(detect keyway_backends)
+
+if(KEYWAY_PYTHON AND EXISTS ${KEYWAY_PEERS}/lib/libtorch_cpu.so)
   add_executable(run_package libtorch/run_package.cpp)
   keyway_link_pytorch(run_package)
   target_link_libraries(run_package PRIVATE keyway::keyway)

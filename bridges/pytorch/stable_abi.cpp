@@ -1,25 +1,13 @@
 #include "stable_abi.h"
 
-#include <dlfcn.h>
 #include <keyway/operator.h>
 
 #include <algorithm>
 
 namespace keyway::pytorch {
-namespace {
-
-// Python loads PyTorch's libraries with their symbols hidden from the rest of the process, so they are asked by name.
-void* look_in(const char* library, const char* name) {
-  void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-  return dlsym(handle != nullptr ? handle : RTLD_DEFAULT, name);
-}
-
-}  // namespace
 
 void* find_function(const char* name) {
-  for (const char* library : {"libtorch_cpu.so", "libtorch_cuda.so"}) {
-    if (void* function = look_in(library, name)) return function;
-  }
+  if (void* function = look_up(name)) return function;
   if (std::string_view(name).find("cuda_stream") != std::string_view::npos)
     fail(ErrorCode::DeviceMismatch, "An argument names a GPU, but this PyTorch was built without CUDA.");
   fail(ErrorCode::NotFound, "This needs PyTorch 2.10 or later to be loaded in the process, but ", name,
@@ -28,8 +16,7 @@ void* find_function(const char* name) {
 
 void fail_in_torch(const char* name) {
   // Before 2.13, PyTorch only prints the reason.
-  const auto reason =
-      reinterpret_cast<const char* (*)()>(look_in("libtorch_cpu.so", "torch_exception_get_what_without_backtrace"));
+  const auto reason = reinterpret_cast<const char* (*)()>(look_up("torch_exception_get_what_without_backtrace"));
   fail_unnamed(ErrorCode::InvalidArgument, "PyTorch's ", name, " failed. ", reason != nullptr ? reason() : "");
 }
 
@@ -38,7 +25,7 @@ StableAbi::StableAbi() {
     const auto each = static_cast<DType>(i);
     const std::string getter = concat("aoti_torch_dtype_", each);
     // The last two have had these numbers since before PyTorch 2.12 gave them functions.
-    if (!is_convertible(each) && look_in("libtorch_cpu.so", getter.c_str()) == nullptr) {
+    if (!is_convertible(each) && look_up(getter.c_str()) == nullptr) {
       dtypes[i] = each == DType::Float8E8M0FNU ? 44 : 45;
     } else {
       dtypes[i] = plain<int32_t()>(getter.c_str())();
@@ -52,6 +39,18 @@ DType to_dtype(int32_t number) {
   return static_cast<DType>(index);
 }
 
+Layout to_layout(int32_t number) {
+  if (number != abi().strided && number != abi().sparse)
+    fail_unnamed(ErrorCode::InvalidArgument, "Keyway lacks PyTorch's layout ", number, ".");
+  return number == abi().strided ? Layout::Strided : Layout::Sparse;
+}
+
+int32_t number_of(Layout layout) {
+  if (layout != Layout::Strided && layout != Layout::Sparse)
+    fail_unnamed(ErrorCode::InvalidArgument, "PyTorch lacks the layout ", layout, ".");
+  return layout == Layout::Strided ? abi().strided : abi().sparse;
+}
+
 Device to_device(TorchDevice device) {
   if (device.type == abi().cpu) return {};
   if (device.type == abi().meta) return Device(kMeta);
@@ -63,7 +62,7 @@ TorchDevice number_of(Device device) {
   if (device.is_cpu()) return {.index = -1, .type = abi().cpu};
   if (device.is_meta()) return {.index = -1, .type = abi().meta};
   if (device.type().name() == "CUDA") return {.index = device.index(), .type = abi().cuda};
-  fail_unnamed(ErrorCode::DeviceMismatch, "PyTorch has no device ", device, ", so a result cannot be on it.");
+  fail_unnamed(ErrorCode::DeviceMismatch, "PyTorch has no device ", device, ".");
 }
 
 void* current_cuda_stream(int index) {

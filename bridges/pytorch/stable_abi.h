@@ -24,7 +24,10 @@ struct TorchLibrary;
 // The version of the ABI that these declarations follow.
 inline constexpr uint64_t kTorchVersion = (uint64_t{2} << 56U) | (uint64_t{10} << 48U);
 
-// The address of PyTorch's function of that name. It is an error if there is none.
+// The address of the ABI's function of that name, or null. Each plugin defines this: one finds PyTorch's functions, and
+// the one that loads PyTorch's extensions has its own.
+void* look_up(const char* name);
+// The same, but it is an error if there is none.
 void* find_function(const char* name);
 [[noreturn]] void fail_in_torch(const char* name);
 
@@ -120,6 +123,7 @@ struct StableAbi {
 
   // PyTorch's numbers for things.
   int32_t strided = plain<int32_t()>("aoti_torch_layout_strided")();
+  int32_t sparse = plain<int32_t()>("aoti_torch_layout_sparse_coo")();
   int32_t cpu = plain<int32_t()>("aoti_torch_device_type_cpu")();
   int32_t cuda = plain<int32_t()>("aoti_torch_device_type_cuda")();
   int32_t meta = plain<int32_t()>("aoti_torch_device_type_meta")();
@@ -141,6 +145,8 @@ struct TorchDevice {
 // These convert between PyTorch's numbers and Keyway's types. What the other side lacks is an error.
 DType to_dtype(int32_t number);
 inline int32_t number_of(DType dtype) { return abi().dtypes[static_cast<size_t>(dtype)]; }
+Layout to_layout(int32_t number);
+int32_t number_of(Layout layout);
 Device to_device(TorchDevice device);
 TorchDevice number_of(Device device);
 

@@ -57,6 +57,7 @@ IValue WordReader::convert(const Type& type, Word word, bool is_written) {
     case Kind::Bool: return static_cast<uint8_t>(word) != 0;
     case Kind::Float: return std::bit_cast<double>(word);
     case Kind::DType: return to_dtype(static_cast<int32_t>(word));
+    case Kind::Layout: return to_layout(static_cast<int32_t>(word));
     case Kind::Device: return to_device(std::bit_cast<TorchDevice>(word));
     case Kind::Scalar:
     case Kind::Complex: return unpacked(convert(packed_type(), word, false).to<std::vector<double>>());
@@ -89,6 +90,8 @@ Word to_word(const Type& type, IValue value, bool must_be_contiguous) {
     case Kind::Tensor: return std::bit_cast<Word>(to_torch(std::move(value).to<Tensor>(), must_be_contiguous));
     case Kind::Bool: return value.to<bool>() ? 1 : 0;
     case Kind::Float: return std::bit_cast<Word>(value.to<double>());
+    case Kind::DType: return static_cast<Word>(number_of(value.to<DType>()));
+    case Kind::Layout: return static_cast<Word>(number_of(value.to<Layout>()));
     case Kind::Device: return std::bit_cast<Word>(number_of(value.to<Device>()));
     case Kind::Scalar:
     case Kind::Complex: return to_word(packed_type(), packed(value), false);

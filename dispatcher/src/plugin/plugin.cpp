@@ -48,6 +48,7 @@ Plugin load(const std::string& path) {
   loader().plugins.push_back(plugin);
   absl::Cleanup forget = [&] { std::erase(loader().plugins, plugin); };
   plugin->library = run_entry_point(detail::registry(), info.name, info.abi_version, info.entry_point);
+  if (!info.companion.empty()) load(info.companion);
   std::move(forget).Cancel();
   return Plugin(plugin);
 }

@@ -16,6 +16,7 @@ struct FoundPlugin {
   const char* name;
   uint32_t abi_version;
   std::function<void(Library&)> entry_point;
+  std::string companion{};  // the path of a plugin to load with it, once its own registrations have succeeded
 };
 
 // These check what a plugin's one function has returned.

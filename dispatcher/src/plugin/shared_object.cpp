@@ -1,8 +1,12 @@
 // Plugins as shared libraries.
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_split.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -91,6 +95,33 @@ fs::path installed_plugin_folder() {
   return fs::path(folder.c_str()) / "keyway";  // NOLINT(readability-redundant-string-cstr): stops at the first NUL
 }
 
+// Whether the file seems to be one of PyTorch's extensions. Opening one with dlopen would register it with PyTorch.
+bool is_torch_extension(const fs::path& path, size_t size) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  if (bytes == MAP_FAILED) return false;  // dlopen says why
+  const absl::Cleanup unmap = [&] { munmap(bytes, size); };
+  // The names of symbols and libraries end in a null byte.
+  const auto has = [&](const auto& name) { return memmem(bytes, size, name, sizeof name) != nullptr; };
+  return !has("keyway_plugin") && !has("keyway_c_plugin") &&
+         (has("aoti_torch_delete_library_object") || has("libtorch_cpu.so") || has("libc10.so"));
+}
+
+// Has the optional plugin in bridges/pytorch/extensions open the file.
+FoundPlugin open_torch_extension(const fs::path& path) {
+  const std::string support = installed_plugin_folder() / "optional" / "libkeyway_pytorch_extensions.so";
+  void* library = dlopen(support.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) {
+    fail(ErrorCode::PluginMissing, "It is an extension of PyTorch's. Keyway loads those with a plugin that is built ",
+         "only where Eigen is installed: ", dlerror());
+  }
+  FoundPlugin found{};
+  reinterpret_cast<void (*)(const char*, FoundPlugin*)>(dlsym(library, "keyway_open_extension"))(path.c_str(), &found);
+  found.companion = support;
+  return found;
+}
+
 // `place` itself, or if it is a folder the libraries in it, by name.
 std::vector<fs::path> plugin_files(const fs::path& place) {
   std::error_code unreadable;
@@ -134,6 +165,11 @@ FoundPlugin find_plugin(const std::string& path) {
   }
   if (is_truncated(real, static_cast<uint64_t>(file.st_size))) {
     fail(ErrorCode::PluginNotLibrary, "It is not a whole shared library: the file is cut short.");
+  }
+  if (is_torch_extension(real, static_cast<size_t>(file.st_size))) {
+    FoundPlugin extension = open_torch_extension(real);
+    kMapped->emplace(real, version_of(file));
+    return extension;
   }
   void* library = dlopen(real.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (library == nullptr)

@@ -1,0 +1,32 @@
+# Extensions of PyTorch's, built against its real headers but not linked to it. The empty libraries stand in for those
+# that such an extension names, and that a PyTorch for the CPU lacks.
+set(folder ${PROJECT_BINARY_DIR}/tests/plugins)
+file(CONFIGURE OUTPUT empty.c CONTENT "int keyway_nothing;\n")
+foreach(name IN ITEMS torch_cuda c10_cuda nvrtc cublas)
+  add_library(empty_${name} SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+  set_target_properties(empty_${name} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(test_plugins empty_${name})
+endforeach()
+set_target_properties(empty_nvrtc PROPERTIES SOVERSION 13)
+set_target_properties(empty_cublas PROPERTIES SOVERSION 1)  # which no system has
+
+function(keyway_add_extension name source)
+  add_library(${name} SHARED ${source})
+  target_compile_definitions(${name} PRIVATE USE_CUDA ${ARGN})
+  target_include_directories(${name} SYSTEM PRIVATE ${KEYWAY_PEERS}/include)
+  target_link_libraries(${name} PRIVATE empty_torch_cuda)
+  target_link_options(${name} PRIVATE LINKER:--no-as-needed)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} SKIP_BUILD_RPATH ON CXX_VISIBILITY_PRESET default)
+  add_dependencies(test_plugins ${name})
+endfunction()
+keyway_add_extension(extension_part small_extension.cpp KEYWAY_IS_PART)
+keyway_add_extension(extension extension.cpp)
+target_link_libraries(extension PRIVATE extension_part)
+keyway_add_extension(extension_oldest small_extension.cpp TORCH_TARGET_VERSION=0x0209000000000000)
+keyway_add_extension(extension_cpp_abi small_extension.cpp KEYWAY_USES_CPP_ABI)
+keyway_add_extension(extension_lacking small_extension.cpp KEYWAY_USES_MORE)
+keyway_add_extension(extension_needy small_extension.cpp)
+target_link_libraries(extension_needy PRIVATE empty_cublas)
+
+keyway_add_tests(extension_tests PREFIX extensions. extension_test.cpp)
+target_link_libraries(extension_tests PRIVATE lazy_driver)
