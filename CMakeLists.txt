@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(keyway VERSION 0.2.0 DESCRIPTION "An operator dispatcher with pluggable backends" LANGUAGES CXX)
+project(keyway VERSION 0.3.0 DESCRIPTION "An operator dispatcher with pluggable backends" LANGUAGES CXX)
 
 # Another project that includes this one sets KEYWAY_STATIC itself: its BUILD_SHARED_LIBS may be off while it still
 # loads plugins from files.

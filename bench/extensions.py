@@ -55,8 +55,9 @@ def calls() -> dict[str, tuple[str, tuple[Any, ...]]]:
 
 
 def start_up(program: str) -> tuple[float, float]:
-    """The milliseconds and the peak mebibytes of a process. It reads its own peak, since that of a child begins at ours."""
-    script = f"import published_extensions as p; {program}; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    """The milliseconds and the peak mebibytes of a process. It reads the latter itself, to leave ours out."""
+    print_peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    script = f"import published_extensions as p; {program}; {print_peak}"
     start = time.perf_counter()
     kibibytes = subprocess.check_output(
         [sys.executable, "-c", script],

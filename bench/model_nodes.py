@@ -34,12 +34,12 @@ KINDS: dict[str, tuple[Callable[[], Any], int]] = {
     "Four slices, and cat of their list": (lambda: Block(lambda x: torch.cat([x[:, :2] for _ in range(4)], 1)), 5),
     "Three views and relu": (lambda: Block(lambda x: x.view(-1, 2, 4).unsqueeze(0).view(-1, 8).relu()), 4),
 }
-SETTINGS = {"Fixed sizes": (False, True), "Changing sizes": (True, True), "check_weights=False": (False, False)}
+SETTINGS = {"Fixed sizes": (False, False), "Changing sizes": (True, False), "frozen_weights": (False, True)}
 
 
-def seconds_of_call(make: Callable[[], Any], dynamic: bool, check_weights: bool) -> float:
+def seconds_of_call(make: Callable[[], Any], dynamic: bool, frozen_weights: bool) -> float:
     torch._dynamo.reset()  # or each call would first try the code that was compiled for the other models
-    chosen = backend("idle", check_weights=check_weights)
+    chosen = backend("idle", frozen_weights=frozen_weights)
     model = torch.compile(nn.Sequential(*[make() for _ in range(BLOCKS)]), backend=chosen, dynamic=dynamic)
     with torch.no_grad():
         model(x := torch.ones(4, 8))

@@ -104,9 +104,16 @@ if(KEYWAY_CUDA AND CUDAToolkit_FOUND)
   add_subdirectory(backends/cuda)
 endif()
 
+# The shell cannot start a program of another architecture by itself.
+set(command $<TARGET_FILE:keyway_cli>)
+if(CMAKE_CROSSCOMPILING)
+  set(command ${CMAKE_CURRENT_BINARY_DIR}/emulated_keyway)
+  file(GENERATE OUTPUT ${command} CONTENT "#!/bin/sh\nexec ${CMAKE_CROSSCOMPILING_EMULATOR} '$<TARGET_FILE:keyway_cli>' \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+endif()
 keyway_add_tests(cli_tests cli/command_test.cpp cli/literal_test.cpp cli/npy_test.cpp docs/docs_test.cpp)
 target_link_libraries(cli_tests PRIVATE keyway_formats)
-target_compile_definitions(cli_tests PRIVATE KEYWAY_COMMAND="$<TARGET_FILE:keyway_cli>"
+target_compile_definitions(cli_tests PRIVATE KEYWAY_COMMAND="${command}"
                                              KEYWAY_SOURCE="${PROJECT_SOURCE_DIR}")
 add_dependencies(cli_tests keyway_cli)
 
@@ -127,6 +134,8 @@ add_subdirectory(release/0.2.0)
 if(NOT KEYWAY_SANITIZE)
   keyway_add_tests(lock_tests dispatcher/locks_test.cpp)  # a sanitizer replaces the same functions
   target_link_libraries(lock_tests PRIVATE lazy_driver)
+endif()
+if(NOT KEYWAY_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(compile)
   add_subdirectory(package)
 endif()
@@ -134,7 +143,7 @@ endif()
 if(EXISTS ${KEYWAY_PEERS}/include/torch AND TARGET keyway_pytorch_extensions)
   add_subdirectory(bridges)
 endif()
-if(EXISTS ${KEYWAY_PEERS}/lib/libtorch_cpu.so AND NOT KEYWAY_SANITIZE)
+if(EXISTS ${KEYWAY_PEERS}/lib/libtorch_cpu.so AND NOT KEYWAY_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_executable(pytorch_exchange ivalue/pytorch_exchange.cpp)
   keyway_link_pytorch(pytorch_exchange)
   target_link_libraries(pytorch_exchange PRIVATE keyway::keyway)

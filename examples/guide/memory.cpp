@@ -1,8 +1,10 @@
-// An arena and a read-only tensor, for docs/memory.md.
+// An arena, a read-only tensor and weights that are not aligned, for docs/memory.md.
 #include <keyway/cpu_allocator.h>
 #include <keyway/keyway.h>
 #include <keyway/ops.h>
+#include <keyway/shapes.h>
 
+#include <cstring>
 #include <iostream>
 
 namespace kw = keyway;
@@ -22,6 +24,13 @@ class Arena final : public kw::CpuAllocator {
   size_t used_ = 0;
 };
 
+kw::Tensor weights_at(void* start, int64_t byte_count, kw::DType dtype, kw::ListRef<int64_t> sizes) {
+  const kw::Tensor bytes =
+      kw::Tensor::wrap_read_only({.data = start}, {.sizes = {byte_count}, .strides = {1}}, kw::DType::UInt8);
+  const bool is_aligned = reinterpret_cast<intptr_t>(start) % kw::element_size(dtype) == 0;
+  return kw::view(kw::view(is_aligned ? bytes : kw::clone(bytes), dtype), sizes);
+}
+
 }  // namespace
 
 int main() try {
@@ -35,6 +44,12 @@ int main() try {
     std::cout << kw::square(weights) << '\n';
   }
   std::cout << arena.used() << " bytes\n";
+
+  alignas(float) std::byte file[1 + sizeof kWeights];
+  for (const int offset : {0, 1}) {
+    std::memcpy(file + offset, kWeights, sizeof kWeights);
+    std::cout << kw::equal(weights_at(file + offset, sizeof kWeights, kw::DType::Float32, {3}), weights);
+  }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

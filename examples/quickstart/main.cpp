@@ -11,11 +11,11 @@ namespace {
 void call_unboxed(const kw::Tensor& x) {
   const auto count = kw::find_op("demo::count").typed<int64_t(const kw::Tensor&, const kw::Tensor&, int64_t)>();
   const int64_t n = count.call_unboxed(x, x, 10);
-  const kw::Tensor activated = kw::call_unboxed<"demo::silu">(x);
+  const kw::Tensor y = kw::call_unboxed<"demo::bell">(x);
   const kw::Tensor squares = kw::square(x);
   const kw::Tensor powers = kw::pow(x, 2.5);
   const bool same = kw::equal(x, squares);
-  std::cout << "count: " << n << "\nsilu: " << activated << "\nsquare: " << squares << "\npow: " << powers
+  std::cout << "count: " << n << "\nbell: " << y << "\nsquare: " << squares << "\npow: " << powers
             << "\nequal: " << same << '\n';
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import _core, _registry
 from ._core import Backward, Operator, TypeSet
 from ._errors import NotFoundError, RegistrationError
-from ._ops import find_op, name_of
+from ._ops import check_aten_name, find_op, name_of
 from ._plugins import load_backend
 
 TYPE_CHECKING = False
@@ -75,8 +75,9 @@ class Library:
         """Another library's operator may be defined later. One of this namespace must be there, so a slip shows."""
         name = self._qualified(name_of(op)).removesuffix(".default")
         defined = _core.overload_names(name)
-        # PyTorch's overloads are defined one at a time, as models need them.
-        if name not in defined and not name.startswith("aten::"):
+        if name.startswith("aten::"):
+            check_aten_name(name if "." in name else f"{name}.default")
+        elif name not in defined:
             if overloads := [each for each in defined if each.startswith(f"{name}.")]:
                 raise RegistrationError(f"{name} has overloads, so name one: {', '.join(overloads)}.")
             if name.startswith(f"{self.name}::"):

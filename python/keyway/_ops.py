@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+
 from . import _core
 from ._core import Operator
-from ._errors import Error
+from ._errors import Error, NotFoundError
 
 
 def find_op(name: str) -> Operator:
@@ -31,6 +33,15 @@ def is_pure(op: Operator | str) -> bool:
 def name_of(op: Operator | str) -> str:
     """For functions that take either."""
     return op if isinstance(op, str) else op.name
+
+
+def check_aten_name(name: str) -> None:
+    """PyTorch's operators are defined only as models need them, so a slip in a name shows only if PyTorch is asked."""
+    packet, _, overload = name.removeprefix("aten::").partition(".")
+    if name.startswith("aten::") and (torch := sys.modules.get("torch")) is not None:
+        found = getattr(torch.ops.aten, packet, None)
+        if found is None or (overload and overload not in found.overloads()):
+            raise NotFoundError(f"PyTorch has no operator {name}.")
 
 
 def exact_name_of(op: Operator | str) -> str:

@@ -26,7 +26,12 @@ CheckResult check(nb::handle device, const std::string& only, bool large) {
     });
   };
   const Device chosen = device_from(device);
-  return in_keyway([&] { return run_checks(chosen, {.only = only, .large = large, .before_case = heed_signals}); });
+  CheckResult result =
+      in_keyway([&] { return run_checks(chosen, {.only = only, .large = large, .before_case = heed_signals}); });
+  // The keyway command would not have what Python has registered.
+  for (CheckResult::Failure& each : result.failures)
+    each.command = concat("keyway.check('", chosen, "', '", each.name, "')");
+  return result;
 }
 
 // A Trace includes its layer for a C++ scope, and listens to its own thread, and Python can keep to neither. So both

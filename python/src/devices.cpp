@@ -79,6 +79,7 @@ void bind_fallback(nb::module_& module) {
         if (index == std::ssize(kNames))
           fail(ErrorCode::InvalidArgument, "'", policy, "' is not a policy. They are allow, warn_once and deny.");
         const nb::object name = nb::getattr(op, "name", op);
+        nb::module_::import_("keyway._ops").attr("check_aten_name")(name);
         set_fallback_policy(device_from(device).type(), static_cast<FallbackPolicy>(index), text_of(name));
       },
       "device"_a, "policy"_a, "op"_a = "",

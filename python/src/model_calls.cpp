@@ -5,6 +5,7 @@
 #include <keyway/container_traits.h>
 #include <keyway/cpu_fallback.h>
 #include <keyway/parallel.h>
+#include <keyway/shapes.h>
 #include <nanobind/stl/string.h>
 
 #include "call/scratch.h"
@@ -24,6 +25,16 @@ const Tensor& own_tensor(nb::handle object) {
   const TensorObject* own = as_tensor_object(object);
   if (own == nullptr) fail(ErrorCode::TypeMismatch, "A keyway.Tensor is needed.");
   return own->tensor;
+}
+
+// A kernel that keeps its result, as one with a scratch buffer does, may write to it while the model still needs it.
+void copy_if_kept(IValue& result, Args args) {
+  if (!result.is_tensor() || !result.to<Tensor>().defined() || !result.to<Tensor>().has_storage()) return;
+  const Tensor& tensor = result.to<Tensor>();
+  bool is_kept = tensor.use_count() > 1 || tensor.storage()->use_count() > 1;
+  for (size_t i = 0; is_kept && i < args.size(); ++i)
+    for_each_tensor(args[i], [&](const Tensor& given) { is_kept = is_kept && given.storage() != tensor.storage(); });
+  if (is_kept) result = clone(tensor);
 }
 
 // One node's call of one operator on a device. `value_type` is the class of keyway/torch/_models/values.py.
@@ -48,7 +59,10 @@ class DeviceCall {
         args[i] = constants_[i] ? detail::Boxes::borrow(*constants_[i]) : argument(i, operands[next++]);
       detail::with_scratch(op_.result_count(), [&](Results results) {
         const bool has_run = in_keyway([&] {
-          return detail::has_kernel_for(op_, backend_, Args(args)) && (op_.call_boxed(Args(args), results), true);
+          if (!detail::has_kernel_for(op_, backend_, Args(args))) return false;
+          op_.call_boxed(Args(args), results);
+          for (IValue& result : results) copy_if_kept(result, Args(args));
+          return true;
         });
         if (!has_run) return;
         returned = results.size() == 1 ? given_back(results[0]) : given_back(list(Args(results)));

@@ -84,7 +84,7 @@ TEST_CASE("each way for a file not to be a plugin has its own error") {
   KEYWAY_REFUSES(kw::load_plugin(folder / "cut.so"), PluginNotLibrary, "cut short");
   KEYWAY_REFUSES(kw::load_plugin(folder.path()), PluginNotLibrary, "nor a file");
   KEYWAY_REFUSES(kw::load_plugin(plugin_path("not_a_plugin")), PluginNoEntryPoint, "KEYWAY_PLUGIN");
-  KEYWAY_REFUSES(kw::load_plugin(plugin_path("too_new")), PluginTooNew, "ABI version 3");
+  KEYWAY_REFUSES(kw::load_plugin(plugin_path("too_new")), PluginTooNew, "ABI version 4");
 }
 
 TEST_CASE("two outside backends work in one process") {

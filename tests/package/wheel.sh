@@ -19,13 +19,14 @@ cd "$work"
 if [[ $2 == *.whl ]]; then
   # It brings its own copy of each library that a host might lack.
   ldd env/lib/python3*/site-packages/keyway/{_core*.so,bin/keyway,lib/keyway/*.so} >libraries
-  [[ $(grep -E 'absl|tbb|hwy|not found' libraries | grep -vc keyway.libs) == 0 ]]
+  [[ $(grep -E 'absl|tbb|hwy|not found' libraries | grep -vc keyway_dispatch.libs) == 0 ]]
 fi
 
-python -c 'import keyway; keyway.load_plugin("pytorch"); keyway.load_plugin("jax")'
+python -c 'import keyway; keyway.load_plugin("pytorch"); keyway.load_plugin("jax"); keyway.load_plugin("pytorch_extensions")'
 
 keyway new op softsign
-pip install -q --config-settings cmake.define.KEYWAY_CUDA=OFF ./softsign
+pip wheel -q --no-deps -w wheels --config-settings cmake.define.KEYWAY_CUDA=OFF ./softsign
+pip install -q wheels/softsign*.whl
 python -c '
 import keyway.testing, numpy, softsign
 assert softsign.ops.softsign(numpy.array([-3.0, 1.0])).tolist() == [-0.75, 0.5]
@@ -39,7 +40,8 @@ python -c '
 import keyway
 keyway.load_plugin("chip/build/libchip.so")
 assert keyway.ops.core.square(keyway.tensor([3], device="chip")).tolist() == [9]'
-pip install -q ./chip
+pip wheel -q --no-deps -w wheels ./chip
+pip install -q wheels/chip*.whl
 python -c '
 import keyway, sys
 assert "chip" not in sys.modules and "importlib.metadata" not in sys.modules
@@ -47,4 +49,14 @@ assert keyway.ops.core.zeros([2], "chip").device == keyway.Device("chip")'
 python -c 'import keyway; keyway.Library("mine").impl("aten::relu", "chip")(print)'
 python -c 'import keyway; assert keyway.fallback_counts("chip") == []'
 [[ $(keyway call square '[3]' --device chip) == *'on chip'*'[9]' && $(keyway devices) == *chip* ]]
+
+# Each plugin's wheel brings Keyway with it.
+if [[ $2 == *.whl ]]; then
+  cp "$2" wheels
+  for package in softsign chip; do
+    "$1" -m venv "$package-env"
+    "$package-env/bin/pip" install -q --no-index --find-links wheels "$package-keyway"
+    "$package-env/bin/python" -I -c "import $package; assert $package.plugin.is_loaded"
+  done
+fi
 echo "It installs, runs the example, and builds and loads both kinds of generated plugin."

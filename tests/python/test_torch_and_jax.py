@@ -2,6 +2,8 @@
 
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import keyway as kw
 import numpy as np
@@ -52,3 +54,10 @@ def test_values_and_gradients(plugins, plugin_path, side):
     spread = means.repeat(2, 0).repeat(3, 1)
     for got, expected in zip(side(plugin_path("vision")), [means, spread / 3, spread * 2 / 9], strict=True):
         np.testing.assert_allclose(np.asarray(got).ravel(), expected.ravel(), rtol=1e-5)
+
+
+def test_the_readmes_operator_prints_what_it_says(plugin_path):
+    example = Path(__file__).parents[2] / "examples/python/everywhere.py"
+    printed = subprocess.check_output([sys.executable, "-B", example, plugin_path("demo")], text=True)
+    assert all(f"# {line}\n" in example.read_text() for line in printed.splitlines())
+    assert len(printed.splitlines()) == 2

@@ -5,6 +5,7 @@ import gc
 import random as randomness
 
 import keyway as kw
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -119,6 +120,8 @@ STEPS = [
     lambda x, y: torch.complex(x, x + 1).conj().imag,
     lambda x, y: functional.pad(x, (1, 0)).cumsum(-1),
     lambda x, y: torch.cat([x[:0], x]),
+    lambda x, y: torch.as_strided_scatter(x.sin(), torch.ones(1), [1], [1], x.numel() // 2),
+    lambda x, y: torch.linalg.inv(torch.eye(2) * 9 + x.mean().tanh()),
 ]
 
 
@@ -161,10 +164,10 @@ def test_values_stay_on_the_device_and_are_freed_after_their_last_use(lib):
     assert kw.memory_stats("mychip").used_bytes == before
 
 
-@pytest.mark.parametrize("check_weights", [True, False])
-def test_a_weight_crosses_once_and_again_only_if_it_has_changed(lib, check_weights):
+@pytest.mark.parametrize("frozen_weights", [True, False])
+def test_a_weight_crosses_once_and_again_only_if_it_has_changed(lib, frozen_weights):
     give_kernel(lib, "aten::addmm")
-    model, chosen = nn.Linear(16, 4), backend("mychip", check_weights=check_weights)
+    model, chosen = nn.Linear(16, 4), backend("mychip", frozen_weights=frozen_weights)
     run, used = torch.compile(model, backend=chosen), kw.memory_stats("mychip").used_bytes
 
     def sent_by_a_call(rows=2):
@@ -177,7 +180,7 @@ def test_a_weight_crosses_once_and_again_only_if_it_has_changed(lib, check_weigh
     assert sent_by_a_call() == 16
     model.weight.data = torch.randn(4, 16)
     assert sent_by_a_call() == 256
-    if check_weights:
+    if not frozen_weights:
         model.weight.data[3, 15] = 7
         model.bias.detach().numpy()[0] = 7
         assert [sent_by_a_call(), sent_by_a_call()] == [272, 0]
@@ -208,11 +211,17 @@ def test_buffers_and_inputs_that_the_model_writes_are_written_back(lib):
         give_kernels_for_what_fell_back(lib)
 
 
-def test_training_gives_pytorchs_weights(lib):
-    model = convolutional()
+class Attention(nn.Linear):
+    def forward(self, x):
+        return functional.scaled_dot_product_attention(*super().forward(x).chunk(3, -1), is_causal=True)
+
+
+@pytest.mark.parametrize("make", [convolutional, lambda: Attention(8, 12)])
+def test_training_gives_pytorchs_weights(lib, make):
+    model = make()
     twin, x = copy.deepcopy(model), torch.randn(4, 3, 8, 8)
     for run, weights in ((compiled(model), model), (twin, twin)):
-        optimizer = torch.optim.SGD(weights.parameters(), lr=0.1)
+        optimizer = torch.optim.SGD(weights.parameters(), lr=0.1, fused=True)
         for _ in range(3):
             optimizer.zero_grad()
             with torch.enable_grad():
@@ -240,8 +249,8 @@ def test_sizes_and_branches_that_depend_on_the_data(lib):
 
 def test_an_absolute_offset_follows_the_input(lib):
     give_kernel(lib, "aten::sin")
-    run, whole = compiled(lambda x: x.as_strided([2], [1], 3).sin()), torch.arange(9.0)
-    for start in (1, 2):
+    run, whole = compiled(lambda x: x.as_strided([2], [1], 3).sin()), torch.arange(12.0)
+    for start in (1, 2, 5):
         torch.testing.assert_close(run(whole[start : start + 6]), whole[3:5].sin())
 
 
@@ -254,7 +263,9 @@ def test_core_kernels_and_exposed_operators_serve_their_nodes(plugins, lib):
         return cube((x.pow(2.5).t().contiguous() ** x.t()).double(), x.t().double()).sqrt()
 
     torch.testing.assert_close(compiled(program, "opencl")(x), program(x))
-    assert counts("opencl").keys() <= {"aten::sqrt", "aten::_to_copy"}
+    edges = torch.tensor([-torch.inf, -0.0])
+    torch.testing.assert_close(compiled(lambda x: x**-0.5, "opencl")(edges), edges**-0.5, equal_nan=True)
+    assert counts("opencl").keys() - {"aten::pow.Tensor_Scalar"} <= {"aten::sqrt", "aten::_to_copy"}
     used = []
     lib.impl("core::add.Tensor", "mychip")(lambda a, b: used.append(1) or kw.tensor(2 * x, device="mychip"))
     torch.testing.assert_close(compiled(lambda x: (x + x, torch.add(x, x, alpha=2)))(x), (2 * x, 3 * x))
@@ -270,6 +281,12 @@ def test_an_operator_stays_whole_if_the_device_has_its_kernel(lib):
     give_kernel(lib, "aten::silu")
     torch.testing.assert_close(compiled(lambda x: functional.silu(x))(x), functional.silu(x))
     assert counts() == {}
+
+
+def test_attention_for_inference_is_only_its_parts():
+    compiled(Attention(8, 12))(torch.randn(2, 3, 8, 8))
+    assert "aten::bmm" in counts()
+    assert not [op for op in counts() if "attention" in op]
 
 
 def test_the_policy_and_trace_see_what_falls_back(lib, capfd):
@@ -321,6 +338,43 @@ def test_a_result_of_the_wrong_form_is_an_error(lib, kernel, words):
     lib.impl("aten::sin", "mychip")(kernel)
     with pytest.raises(kw.KernelError, match=f"aten::sin.*{words}"):
         compiled(lambda x: x.sin())(torch.ones(3))
+
+
+def test_a_kernel_may_reuse_its_result_but_not_write_to_its_argument(lib):
+    scratch, x = core.empty([3], "mychip"), torch.randn(3)
+    lib.impl("aten::sin", "mychip")(lambda x: core.copy_(scratch, np.sin(core.to(x, "cpu").numpy())))
+    torch.testing.assert_close(compiled(lambda x: x.sin() - x.exp().sin())(x), x.sin() - x.exp().sin())
+    lib.impl("aten::sin", "mychip")(lambda x: core.copy_(x, np.sin(core.to(x, "cpu").numpy())))
+    with kw.Compare() as compare:
+        compiled(lambda x: x.sin())(x)
+    assert "'self', which it must not write" in compare.report()
+
+
+def test_calls_with_effects_run_in_order_and_writes_are_counted_by_name(lib):
+    seen = []
+    note = expose(
+        lib.op("note(Tensor x) -> (Tensor, int)", backend="CPU", shapes="x[*s] -> x[*s], 1", pure=False)(
+            lambda x: (seen.append(x.item()) or core.clone(x), 1)
+        )
+    )
+    square_ = expose("core::square_")
+
+    def program(x):
+        note(x)
+        y = note(x + 1)[0]
+        square_(y)
+        return y
+
+    assert (compiled(program)(torch.tensor(2.0)), seen) == (9, [2, 3])
+    assert {"t::note", "core::square_"} <= counts().keys()
+
+
+def test_a_slip_in_the_name_of_an_operator_is_an_error(lib):
+    for name in ("aten::adm", "aten::add.tensor"):
+        with pytest.raises(kw.NotFoundError, match=name):
+            lib.impl(name, "mychip")(print)
+        with pytest.raises(kw.NotFoundError, match=name):
+            kw.set_fallback_policy("mychip", "deny", name)
 
 
 def test_what_cannot_run_is_refused():

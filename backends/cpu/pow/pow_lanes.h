@@ -29,6 +29,10 @@ struct PowLanes {
 
   // A number as the sum of two, for more digits than a lane has.
   struct Sum {
+    // On Arm, GCC would compile an implicit constructor for another instruction set than that of V's.
+    HWY_INLINE Sum() {}  // NOLINT(modernize-use-equals-default)
+    HWY_INLINE Sum(V high, V low) : high(high), low(low) {}
+
     V high;
     V low;
   };

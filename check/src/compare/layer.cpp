@@ -138,9 +138,10 @@ class ComparedCall {
     if (refusal_) return refusal_;
     const Schema& schema = op_.schema();
     for (size_t i = 0; i < args_.size(); ++i) {
-      if (!schema.arguments[i].type.writes()) continue;
+      if (args_[i].type_set().empty() || !holds_only_tensors_and_numbers(args_[i])) continue;
       if (const auto reason = testing::find_difference(args_[i], on_host_[i], tolerance))
-        return concat("argument '", schema.arguments[i].name, "': ", *reason);
+        return concat("argument '", schema.arguments[i].name,
+                      schema.arguments[i].type.writes() ? "': " : "', which it must not write: ", *reason);
     }
     for (size_t i = 0; i < results.size(); ++i) {
       if (schema.results[i].type.writes() || !holds_only_tensors_and_numbers(results[i])) continue;

@@ -16,7 +16,7 @@ extern "C" {
 #endif
 
 /* The ABI version of these headers, for a KwPlugin's `abi_version`. */
-#define KEYWAY_ABI_VERSION 2
+#define KEYWAY_ABI_VERSION 3
 /* Exports a function from its shared library. */
 #define KEYWAY_C_API __attribute__((visibility("default")))
 /* The two arguments for a registration's `file, line`, which error messages quote. The file may also be null. */

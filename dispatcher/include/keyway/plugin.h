@@ -11,7 +11,7 @@
 namespace keyway {
 
 // The ABI version of these headers, which a plugin built with them needs of the Keyway that loads it.
-inline constexpr uint32_t kAbiVersion = 2;
+inline constexpr uint32_t kAbiVersion = 3;
 
 // What a plugin's one exported function, keyway_plugin(), points at. KEYWAY_PLUGIN writes both.
 struct PluginInfo {

@@ -19,21 +19,21 @@ def _check_version() -> None:
         raise RegistrationError(f"keyway.torch needs PyTorch 2.10 or later, but this is {torch.__version__}.")
 
 
-def backend(device: object, *, check_weights: bool = True) -> Any:
+def backend(device: object, *, frozen_weights: bool = False) -> Any:
     """A backend for `torch.compile` that runs a model on a Keyway device. Its inputs and results stay CPU tensors.
 
     Each node of the model's graph runs the device's kernel for its `aten::` operator, or else PyTorch's on the host,
     which `fallback_counts` counts. A tensor crosses only when the other side needs it.
 
-    A weight crosses again only if it has changed. PyTorch counts no write through `.data` or NumPy, so each call reads
-    the weights to see. If you make no such writes, turn off `check_weights` to rely on PyTorch's count instead.
+    A weight crosses again only if it has changed. PyTorch does not count every write, so each call reads the weights to
+    see. `frozen_weights` spares that, and is your promise that nothing changes them between calls.
 
     The result's `weight_bytes_sent` is the bytes of weights that have gone to the device.
     """
     _check_version()
     from ._models.backend import Backend
 
-    return Backend(device, check_weights)
+    return Backend(device, frozen_weights)
 
 
 def define(op: Any) -> Operator:

@@ -14,41 +14,12 @@ from ... import _core
 from ..._errors import ArgumentError, RegistrationError
 from . import operators
 from .program import program_of
-from .steps import named_arguments
+from .rewriting import make_plain
 from .values import Target, Weights
 
 aten = torch.ops.aten
 
 _weights: dict[_core.Device, Weights] = {}
-
-
-def _is_number(argument: Any) -> bool:
-    value = argument.meta.get("val") if isinstance(argument, Node) else argument
-    return isinstance(value, bool | int | float | complex | torch.SymInt | torch.SymFloat | torch.SymBool)
-
-
-def _replace_numbers(module: GraphModule, node: Node) -> None:
-    """PyTorch lets a number stand for a tensor in arithmetic. A kernel gets a Scalar overload or a real tensor."""
-    named = named_arguments(node)
-    numbers = [each.name for each in node.target._schema.arguments if str(each.type) == "Tensor"]
-    if not (numbers := [name for name in numbers if _is_number(named[name])]):
-        return
-    overload = getattr(node.target.overloadpacket, node.target._overloadname.replace("Tensor", "Scalar"), node.target)
-    if (
-        numbers == ["other"]
-        and overload is not node.target
-        and overload._schema.arguments[0].type.kind() == "TensorType"
-    ):
-        node.target = overload
-        return
-    fakes = [each.meta["val"] if isinstance(each, Node) else each for each in list(named.values())[:2]]
-    dtype = torch.result_type(*fakes) if isinstance(node.meta["val"], torch.Tensor) else torch.float64
-    for name in numbers:
-        with module.graph.inserting_before(node):
-            made = module.graph.call_function(aten.scalar_tensor.default, (named[name],), {"dtype": dtype})
-        made.meta["val"] = node.meta["val"].new_empty((), dtype=dtype)
-        index = list(named).index(name)
-        node.update_arg(index, made) if index < len(node.args) else node.update_kwarg(name, made)
 
 
 def _is_weight(node: Node) -> bool:
@@ -63,11 +34,12 @@ class Backend:
 
     __name__ = "keyway"
 
-    def __init__(self, device: object, check_weights: bool) -> None:
+    def __init__(self, device: object, frozen_weights: bool) -> None:
         place = _core.Stream.default(device).device
         if place.type == "meta":
             raise ArgumentError("A model cannot run on meta, which holds no values.")
-        self._target = Target(_weights.setdefault(place, Weights(place)), check_weights)
+        self._target = Target(_weights.setdefault(place, Weights(place)), frozen_weights)
+        self._wants_whole = False
 
     @property
     def weight_bytes_sent(self) -> int:
@@ -82,19 +54,24 @@ class Backend:
         except RegistrationError as error:
             if error.code != "BadSchema":
                 raise
-        return decomposition(*args, **kwargs)
+        if op is not aten._scaled_dot_product_flash_attention_for_cpu.default:
+            return decomposition(*args, **kwargs)
+        # PyTorch's decomposition gives something else in the place of the second result, which the backward reads.
+        # So that comes from the operator itself, whose node is dropped if nothing uses it.
+        if self._wants_whole:
+            return NotImplemented
+        self._wants_whole = True
+        try:
+            whole = op(*args, **kwargs)
+        finally:
+            self._wants_whole = False
+        return decomposition(*args, **kwargs)[0], whole[1]
 
     def __call__(self, captured: GraphModule, example_inputs: list[Any]) -> Any:
         is_weight = [_is_weight(node) for node in captured.graph.find_nodes(op="placeholder")]
 
         def compile_graph(module: GraphModule, _: list[Any]) -> Any:
-            for node in list(module.graph.nodes):
-                if node.target is aten._assert_tensor_metadata.default:
-                    module.graph.erase_node(node)  # it held when the graph was traced
-                elif node.target is torch.ops.prims.convert_element_type.default:  # of a float that is symbolic
-                    node.target, node.args, node.kwargs = aten._to_copy.default, node.args[:1], {"dtype": node.args[1]}
-                elif isinstance(node.target, torch._ops.OpOverload):
-                    _replace_numbers(module, node)
+            make_plain(module)
             origins = [
                 getattr(node.meta.get("desc"), "idx", None) for node in module.graph.find_nodes(op="placeholder")
             ]

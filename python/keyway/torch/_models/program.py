@@ -39,10 +39,29 @@ def _makes_views(node: Node) -> bool:
     is_view = isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "aten" and node.target.is_view
     if not is_view and node.target is not aten._unsafe_view.default:
         return False
+    # This can reach any part of an input's storage, of which the device gets only the input's own elements.
+    if node.target is aten.as_strided.default and _owner_of(node.args[0]).op != "call_function":
+        return False
     tensors = tensors_of(node)
     # A view may have a size that depends on the data, which only running it can find.
     is_known = not node.meta.get("unbacked_bindings")
     return is_known and all(map(is_plain, tensors)) and len({each.dtype for each in tensors}) == 1
+
+
+def _owner_of(node: Node) -> Node:
+    """The node whose memory this one's results have."""
+    while node.op == "call_function" and _makes_views(node):
+        node = node.args[0]
+    return node
+
+
+def _relies_on_strides(user: Node) -> bool:
+    """Whether a node may need its arguments to have PyTorch's own strides, as any but a plain ATen operator may."""
+    op = user.target
+    if not isinstance(op, torch._ops.OpOverload):
+        return user.op != "output"
+    is_special = op.is_view or "as_strided" in op.name() or "view" in op.name()
+    return bool(is_special or op.namespace != "aten")
 
 
 class _Writer:
@@ -51,7 +70,6 @@ class _Writer:
         self.lines: list[str] = []
         self.names: dict[str, Any] = {"Value": Value, "math": math, "torch": torch}
         self._variables: dict[Node, str] = {}
-        self._owners: dict[Node, Node] = {}  # of each view, the node whose memory it has
         self._sizes: dict[Any, str] = {}  # the variable that holds each symbol or expression
 
     def _constant(self, value: Any) -> str:
@@ -108,17 +126,11 @@ class _Writer:
         return self._assign(f"Value({self._constant([self._target, maker])}, {given})")
 
     def _view(self, node: Node) -> str:
-        source = node.args[0]
-        owner = self._owners[node] = self._owners.get(source, source)
+        owner = _owner_of(node)
         fake, base = node.meta["val"], self._variables[owner]
         if not isinstance(fake, torch.Tensor):
             return self._assign("None")  # each of these views has a node of its own
         offset = self._number(_geometry(fake)[-1] - _geometry(owner.meta["val"])[-1])
-        # Code that was compiled for one offset of an input also runs for others, and this offset is not relative.
-        if node.target is aten.as_strided.default and owner.op == "placeholder" and len(node.args) > 3:
-            raise_by = f"{self._number(_geometry(fake)[-1])} - {base}.host.storage_offset()"
-            if node.args[3] is not None:
-                return self._assign(f"Value(({base}, {self._form(fake)}, {raise_by}))")
         return self._assign(f"Value(({base}, {self._form(fake)}, {offset}))")
 
     def _form(self, fake: Any) -> str:
@@ -132,7 +144,7 @@ class _Writer:
         if isinstance(fake, torch.Tensor) and is_plain(fake) and node.users:
             for dim, size in enumerate(fake.shape):
                 self._learn(size, f"{name}.sizes()[{dim}]")
-            strides = self._numbers(fake.stride()) if any(map(_makes_views, node.users)) else "None"
+            strides = self._numbers(fake.stride()) if any(map(_relies_on_strides, node.users)) else "None"
             dtype = self._constant(keyway_dtype(fake.dtype))
             self.lines.append(f"{name}.checked({dtype}, {self._numbers(fake.shape)}, {strides})")
         return name
@@ -160,7 +172,9 @@ class _Writer:
         fake = item.meta.get("val") if isinstance(item, Node) else None
         if not isinstance(fake, torch.Tensor):
             return self._argument(item)
-        if not is_plain(fake) or item.op == "placeholder":
+        if item.op == "placeholder":
+            return f"{self._variables[item]}.host"
+        if not is_plain(fake):
             return f"{self._variables[item]}.on_host()"
         return f"{self._variables[item]}.as_output({self._numbers(fake.stride())})"
 
@@ -174,12 +188,9 @@ class _Writer:
         """Writes a line or a few for each node, and drops each value after its last use."""
         *nodes, output = self._module.graph.nodes
         last_use = {node: node for node in nodes}
-        owners: dict[Node, Node] = {}
         for node in (*nodes, output):
-            used = list(node.all_input_nodes)
-            if node.op == "call_function" and _makes_views(node):
-                used.append(owners.setdefault(node, owners.get(node.args[0], node.args[0])))
-            last_use.update(dict.fromkeys(used, node))
+            last_use.update(dict.fromkeys([*node.all_input_nodes, _owner_of(node)], node))
+        del last_use[output]
         dropped: dict[Node, list[Node]] = {}
         for node, user in last_use.items():
             dropped.setdefault(user, []).append(node)

@@ -60,6 +60,8 @@ class Step:
     def __init__(self, node: Node, target: Target) -> None:
         self._op, self._target = node.target, target
         self._name = operators.name_in_keyway(self._op)
+        if self._name.startswith("higher_order::auto_functionalized"):  # which stands for a call that writes
+            self._name = operators.name_in_keyway(node.args[0])
         self._origin = [target, self._name]
         self._calls: list[_core.DeviceCall] = []
         # A call that is only a copy, and so is not worth a crossing.
@@ -73,7 +75,9 @@ class Step:
         self.operands = [each for each in named.values() if is_variable(each)]
         named = {name: ... if is_variable(each) else each for name, each in named.items()}
         self._args, self._keywords = list(named.values()), keywords
-        if isinstance(self._op, torch._ops.OpOverload) and all(map(is_plain, tensors_of(node))):
+        # The offset of an operator such as as_strided_scatter counts from the start of PyTorch's own storage.
+        is_portable = isinstance(self._op, torch._ops.OpOverload) and not self._name.startswith("aten::as_strided")
+        if is_portable and all(map(is_plain, tensors_of(node))):
             self._find_calls(named)
 
     def _find_calls(self, named: dict[str, Any]) -> None:
@@ -96,7 +100,9 @@ class Step:
             raise
         if self._op.namespace == "aten":
             self._in_keyway = find_op(name)
-        if self._op in _SAME_IN_CORE and named.get("alpha", 1) == 1:
+        # PyTorch takes a power of ±0.5 to be a square root, which has other results for -0 and -inf.
+        may_be_root = self._op is aten.pow.Tensor_Scalar and named["exponent"] in (0.5, -0.5, ...)
+        if self._op in _SAME_IN_CORE and named.get("alpha", 1) == 1 and not may_be_root:
             self._calls.append(call(name.replace("aten::", "core::"), *self._args[:2]))
         elif self._op is aten.clone.default:
             self._copy = call("core::clone", *self._args)

@@ -63,7 +63,7 @@ class Weights:
     def copy_of(self, weight: Any, form: Form | None, reads_values: bool) -> _core.Tensor:
         """Sends the weight, unless the device has it as it is now. `form` is its `form_of`, if that is known."""
         key, form = id(weight), form or form_of(weight)
-        # PyTorch counts no write that goes through `.data` or NumPy, and none to a tensor of inference mode.
+        # PyTorch's version misses some writes, such as those through `.data`. A tensor of inference mode has none.
         if reads_values or weight.is_inference():
             stamp: object = (form, _core.fingerprint(weight.data_ptr(), form[-1]))
         else:
@@ -82,8 +82,8 @@ class Weights:
 class Target:
     """Where a model runs."""
 
-    def __init__(self, weights: Weights, check_weights: bool) -> None:
-        self.device, self.weights, self.check_weights = weights.device, weights, check_weights
+    def __init__(self, weights: Weights, frozen_weights: bool) -> None:
+        self.device, self.weights, self.frozen_weights = weights.device, weights, frozen_weights
 
 
 class Value:
@@ -113,7 +113,7 @@ class Value:
             return self.device
         target, maker = self.origin
         if type(maker) is not str:
-            copy: _core.Tensor = target.weights.copy_of(self.host, maker, target.check_weights)
+            copy: _core.Tensor = target.weights.copy_of(self.host, maker, not target.frozen_weights)
         else:
             copy, size = _send(self.host, target.device)
             if maker:

@@ -1,0 +1,67 @@
+"""Changes to a graph that give each of its nodes the plain form that a kernel expects."""
+
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from .steps import named_arguments
+
+aten = torch.ops.aten
+
+
+def _is_number(argument: Any) -> bool:
+    value = argument.meta.get("val") if isinstance(argument, Node) else argument
+    return isinstance(value, bool | int | float | complex | torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
+def _replace_numbers(module: GraphModule, node: Node) -> None:
+    """PyTorch lets a number stand for a tensor in arithmetic. A kernel gets a Scalar overload or a real tensor."""
+    named = named_arguments(node)
+    numbers = [each.name for each in node.target._schema.arguments if str(each.type) == "Tensor"]
+    if not (numbers := [name for name in numbers if _is_number(named[name])]):
+        return
+    overload = getattr(node.target.overloadpacket, node.target._overloadname.replace("Tensor", "Scalar"), node.target)
+    if (
+        numbers == ["other"]
+        and overload is not node.target
+        and overload._schema.arguments[0].type.kind() == "TensorType"
+    ):
+        node.target = overload
+        return
+    fakes = [each.meta["val"] if isinstance(each, Node) else each for each in list(named.values())[:2]]
+    dtype = torch.result_type(*fakes) if isinstance(node.meta["val"], torch.Tensor) else torch.float64
+    for name in numbers:
+        with module.graph.inserting_before(node):
+            made = module.graph.call_function(aten.scalar_tensor.default, (named[name],), {"dtype": dtype})
+        made.meta["val"] = node.meta["val"].new_empty((), dtype=dtype)
+        index = list(named).index(name)
+        node.update_arg(index, made) if index < len(node.args) else node.update_kwarg(name, made)
+
+
+def _unwrap_effect(module: GraphModule, node: Node) -> None:
+    """PyTorch orders calls that have effects by passing a token through them. Here all nodes run in order anyway."""
+    token, op, *args = node.args
+    count = len(op._schema.returns)
+    for user in list(node.users):
+        if (index := user.args[1]) > 0 and count > 1:
+            user.update_arg(1, index - 1)
+        else:
+            user.replace_all_uses_with(node if index > 0 else token)
+            module.graph.erase_node(user)
+    node.target, node.args = op, tuple(args)
+    node.meta["val"] = node.meta["val"][1:] if count > 1 else node.meta["val"][1] if count == 1 else None
+
+
+def make_plain(module: GraphModule) -> None:
+    """Rewrites the graph in place."""
+    for node in module.graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
+        if isinstance(node.args[1], torch._ops.OpOverload):
+            _unwrap_effect(module, node)
+    for node in list(module.graph.nodes):
+        if node.target is aten._assert_tensor_metadata.default:
+            module.graph.erase_node(node)  # it held when the graph was traced
+        elif node.target is torch.ops.prims.convert_element_type.default:  # of a float that is symbolic
+            node.target, node.args, node.kwargs = aten._to_copy.default, node.args[:1], {"dtype": node.args[1]}
+        elif isinstance(node.target, torch._ops.OpOverload):
+            _replace_numbers(module, node)
