@@ -16,7 +16,7 @@ html_theme = "furo"
 html_show_copyright = False
 html_copy_source = False
 default_role = "code"
-autodoc_mock_imports = ["jax", "torch"]
+autodoc_mock_imports = ["numpy", "jax", "torch"]
 autodoc_member_order = "alphabetical"
 autodoc_default_options = {"members": True}
 
