@@ -59,7 +59,7 @@ def _relies_on_strides(user: Node) -> bool:
     """Whether a node may need its arguments to have PyTorch's own strides, as any but a plain ATen operator may."""
     op = user.target
     if not isinstance(op, torch._ops.OpOverload):
-        return user.op != "output"
+        return bool(user.op != "output")
     is_special = op.is_view or "as_strided" in op.name() or "view" in op.name()
     return bool(is_special or op.namespace != "aten")
 
