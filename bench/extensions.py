@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ def calls() -> dict[str, tuple[str, tuple[Any, ...]]]:
     }
 
 
-def start_up(program: str) -> tuple[float, float]:
+def start_up(program: str, bytecode_folder: str) -> tuple[float, float]:
     """The milliseconds and the peak mebibytes of a process. It reads the latter itself, to leave ours out."""
     print_peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     script = f"import published_extensions as p; {program}; {print_peak}"
@@ -62,8 +63,7 @@ def start_up(program: str) -> tuple[float, float]:
     kibibytes = subprocess.check_output(
         [sys.executable, "-c", script],
         cwd=Path(__file__).parent,
-        env=os.environ
-        | {"PYTHONPYCACHEPREFIX": str(Path(sys.argv[1]).with_name("pycache")), "PYTHONDONTWRITEBYTECODE": ""},
+        env=os.environ | {"PYTHONPYCACHEPREFIX": bytecode_folder, "PYTHONDONTWRITEBYTECODE": ""},
     )
     return 1000 * (time.perf_counter() - start), int(kibibytes) / 1024
 
@@ -81,7 +81,8 @@ def main() -> None:
             {side: Case(lambda call: call[0](*call[1]), call) for side, call in sides.items()}, turns=20
         )
         figures[label] = (1e6 * seconds["ours"], 1e6 * seconds["theirs"], "µs")
-    ours, theirs = (min(start_up(program) for _ in range(4)) for program in PROGRAMS)
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs = (min(start_up(program, folder) for _ in range(4)) for program in PROGRAMS)
     figures["Python's start-up, to the first nms"] = (ours[0], theirs[0], "ms")
     figures["Its peak memory"] = (ours[1], theirs[1], "MiB")
     rows = [
