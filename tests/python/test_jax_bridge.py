@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import random
 from pathlib import Path
 
 import keyway as kw
@@ -97,6 +98,26 @@ def test_transforms_nest(exp, names):
         np.testing.assert_allclose(ours(x), theirs(x), rtol=1e-8)
 
 
+USES = {
+    "plain": lambda f: f,
+    "remat": jax.checkpoint,
+    "scan": lambda f: lambda x, w: jax.lax.scan(lambda y, _: (f(y, w), None), x, length=2)[0],
+    "cond": lambda f: lambda x, w: jax.lax.cond(x.sum() > 0, f, jnp.add, x, w),
+}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gradient_does_not_depend_on_those_that_were_taken_before(seed):
+    steps = list(itertools.product(USES.values(), [0, 1, (0, 1)]))
+    random.Random(seed).shuffle(steps)
+    multiply = expose("core::mul")
+    for use, argnums in steps:
+        got, expected = (
+            jax.grad(lambda x, w, f=f: f(x, w).sum(), argnums)(X, X + 2) for f in map(use, (multiply, jnp.multiply))
+        )
+        assert_close(got, expected)
+
+
 def test_only_what_the_derivative_reads_is_kept(exp):
     for function, count in [(exp, 1), (lambda x: expose("core::add")(x, x), 0)]:
         assert sum(each.size for each in jax.tree.leaves(jax.vjp(function, X)[1])) == count * X.size
@@ -123,8 +144,8 @@ def test_a_number_result_is_an_array_that_the_derivative_can_read(lib):
 def test_vmap_passes_a_batch_through_where_the_rule_allows(lib, rule, in_axes, count):
     calls = []
     define = lib.op("weigh(Tensor x, Tensor w) -> Tensor", backend="CPU", shapes=f"{rule} -> x[..., d]")
-    op, random = expose(define(lambda x, w: calls.append(1) or core.mul(x, w))), np.random.default_rng(0).random
-    x, w = random((2, 3) if in_axes[0] is None else (2, 5, 3), "f"), random(3 if in_axes[1] is None else (5, 3), "f")
+    op, uniform = expose(define(lambda x, w: calls.append(1) or core.mul(x, w))), np.random.default_rng(0).random
+    x, w = uniform((2, 3) if in_axes[0] is None else (2, 5, 3), "f"), uniform(3 if in_axes[1] is None else (5, 3), "f")
     assert_close(jax.vmap(op, in_axes)(x, w), jax.vmap(jnp.multiply, in_axes)(x, w))
     assert len(calls) == count
 

@@ -162,7 +162,11 @@ class Call:
         return outputs, jax.tree.map(lambda _: True, outputs)
 
     def _forward(self, *primals: Any) -> tuple[Any, Any]:
-        """Also returns the backward. That holds the arrays that it reads, and a placeholder for each other."""
+        """Also returns the backward. That holds the arrays that it reads, and a placeholder for each other.
+
+        JAX traces this once for each choice of perturbed operands, and 0.10 may pair the arrays of one trace with the
+        function of another. So the function is the same for every choice, and reads that from the shapes of empty arrays.
+        """
         op, operands = self._op, [each.value for each in primals]
         outputs = self.function(*operands)
         if op.written:
@@ -170,7 +174,8 @@ class Call:
         kept, constant = op.native.needs()
         values = _filled(self._hollow, operands)
         varies = [not constant[i] for i in op.tensor_arguments for _ in items_in(values[i])]
-        wanted = [flag and _is_perturbed(primals[i]) for i, flag in zip(self._tensors, varies, strict=True)]
+        pairs = zip(self._tensors, varies, strict=True)
+        marks = [jnp.zeros((0, int(flag and _is_perturbed(primals[i]))), bool) for i, flag in pairs]
         backward, saved = op.next_order(), [*values, *outputs[1]]
         for i in backward.tensor_arguments[:-1]:
             if not kept[i]:
@@ -178,7 +183,8 @@ class Call:
         hollow, residuals = split(backward, saved)
         count = len(primals)  # the backward must not hold those, which are tracers
 
-        def run_backward(residuals: Sequence[Any], at_results: Sequence[Any], _: object) -> tuple[Any, ...]:
+        def run_backward(residuals: list[Any], marks: list[Any], at_results: list[Any], _: object) -> tuple[Any, ...]:
+            wanted = [mark.shape[-1] == 1 for mark in marks]
             grads = [grad if _is_used(grad) else None for grad in op.result_tensors(at_results)]
             gradients = {}
             if any(wanted) and any(grad is not None for grad in grads):
@@ -186,7 +192,7 @@ class Call:
                 gradients = dict(zip(itertools.compress(self._tensors, wanted), found, strict=True))
             return tuple(map(gradients.get, range(count)))
 
-        return outputs, jax.tree_util.Partial(run_backward, residuals)
+        return outputs, jax.tree_util.Partial(run_backward, residuals, marks)
 
     def _refuse_gradient(self, count: int, *grads: Any) -> tuple[None, ...]:
         if any(map(_is_used, items_in(grads))):
