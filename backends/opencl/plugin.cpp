@@ -125,15 +125,16 @@ std::optional<Buffer> allocate_pinned(void* context, int device, size_t bytes) {
     ~Mapping() {
       if (is_forked()) return;
       if (address != nullptr) clEnqueueUnmapMemObject(queue, buffer, address, 0, nullptr, nullptr);
-      clFinish(queue);
+      if (queue != nullptr) clFinish(queue);
       if (buffer != nullptr) clReleaseMemObject(buffer);
     }
-    cl_command_queue queue;
+    cl_command_queue queue = nullptr;
     cl_mem buffer = nullptr;
     void* address = nullptr;
   };
   static auto* const kQueue = static_cast<cl_command_queue>(create_stream(context, device));
-  std::unique_ptr<Mapping> mapping(new Mapping{.queue = queue_of(kQueue)});
+  auto mapping = std::make_unique<Mapping>();
+  mapping->queue = queue_of(kQueue);
   cl_int status = CL_SUCCESS;
   mapping->buffer = clCreateBuffer(platform().context, CL_MEM_ALLOC_HOST_PTR, bytes, nullptr, &status);
   if (status != CL_SUCCESS) return std::nullopt;

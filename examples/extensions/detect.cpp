@@ -2,6 +2,7 @@
 // usage: detect TORCHVISION_FOLDER FILE.jpg
 #include <keyway/keyway.h>
 #include <keyway/ops.h>
+#include <keyway/shapes.h>
 
 #include <iostream>
 
@@ -16,8 +17,11 @@ int main(int argc, char** argv) try {
 
   constexpr int64_t kAsRgb = 3;
   const kw::IValue bytes = kw::call("image::read_file", {argv[2]})[0];
-  const auto image = kw::call("image::decode_jpeg", {bytes, kAsRgb})[0].to<kw::Tensor>();
-  std::cout << kw::describe(image) << '\n';
+  const auto decoded = kw::call("image::decode_jpeg", {bytes, kAsRgb})[0].to<kw::Tensor>();
+  // A result may have any strides. This one is [3, height, width], and usually has a pixel's colours side by side.
+  const kw::Tensor image = kw::contiguous(decoded);
+  const int first_green = image.data<uint8_t>()[image.size(1) * image.size(2)];
+  std::cout << kw::describe(image) << ", whose first green is " << first_green << '\n';
 
   const kw::Tensor boxes = kw::tensor<float>({0, 0, 4, 4, 1, 0, 5, 4, 8, 8, 9, 9}, {3, 4});
   const kw::Tensor scores = kw::tensor<float>({0.5, 0.9, 0.1});

@@ -28,6 +28,9 @@ backend = keyway.torch.backend("opencl")
 model.forward = torch.compile(model.forward, backend=backend, dynamic=True)
 print(torch.equal(generate(), expected))
 print(*kw.fallback_counts("opencl"), sep="\n")
+with kw.Trace() as trace:
+    generate()
+print(trace.summary())
 
 kw.load_plugin(sys.argv[1])
 kw.reset_fallback("opencl")

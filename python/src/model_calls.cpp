@@ -158,7 +158,7 @@ void bind_model_calls(nb::module_& module) {
   module.def("has_form", has_form, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
   module.def("view_of", view_of);
   module.def("fingerprint", fingerprint);
-  module.def("has_layers", [] { return in_keyway([] { return thread_state().included != TensorTypeSet(); }); });
+  module.def("has_layers", [] { return in_keyway([] { return !thread_state().included.empty(); }); });
   module.def("apply_fallback_policy", [](const std::string& op, Device device, bool has_declined) {
     detail::apply_fallback_policy(op, device.type(), has_declined);
   });

@@ -1,7 +1,5 @@
 #include "torch_recorder.h"
 
-#include <bit>
-
 #include "torch_tensors.h"
 
 namespace keyway::python {
@@ -103,8 +101,7 @@ void bind_torch_recorder(nb::module_& module) {
   nb::class_<TorchRecorder>(module, "TorchRecorder")
       .def(nb::init<const detail::BridgedOp&, nb::object, nb::object>())
       .def("record", &TorchRecorder::record, nb::arg(), nb::arg(), nb::arg().none());
-  static PyMethodDef functions[] = {{"torch_forward", std::bit_cast<PyCFunction>(&forward), METH_FASTCALL, nullptr},
-                                    {}};
+  static PyMethodDef functions[] = {{"torch_forward", _PyCFunction_CAST(forward), METH_FASTCALL, nullptr}, {}};
   if (PyModule_AddFunctions(module.ptr(), functions) != 0) throw nb::python_error();
 }
 

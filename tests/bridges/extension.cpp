@@ -22,7 +22,7 @@ namespace {
 
 template <class... T>
 std::tuple<T...> echo(T... values) {
-  return {values...};
+  return {std::move(values)...};
 }
 
 int64_t live_blobs = 0;

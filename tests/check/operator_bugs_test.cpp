@@ -376,6 +376,23 @@ TEST_CASE("the check lists the operators with no samples") {
   CHECK(broken.failures.at(1).reason.ends_with("gave none."));
 }
 
+TEST_CASE("the check names the kernels whose operators are not defined") {
+  Author author;
+  author.right().lib.impl<twice>("later::twice", kw::kCPU);
+  author.lib.impl<twice>("later::elsewhere", kw::kMeta);
+  CHECK(kw::to_string(kw::run_checks("cpu", {.only = "*::twice"})).find("defined them: later::twice.") !=
+        std::string::npos);
+  KEYWAY_REFUSES(kw::run_checks("cpu", {.only = "later::*"}), NotFound, "defined them: later::twice.", "Compare");
+}
+
+TEST_CASE("the check does not say that a kernel which failed was never reached") {
+  Author author;
+  author.lib.impl("t::twice", kw::kCPU, [](const Tensor& x) { return x; });
+  const kw::CheckResult result = kw::run_checks("cpu", {.only = "t::*"});
+  CHECK(!result.failures.empty());
+  CHECK(kw::to_string(result).find("No sample") == std::string::npos);
+}
+
 TEST_CASE("JUnit's XML keeps what a kernel said as text") {
   Author author;
   author.lib.impl("t::twice", kw::kCPU,

@@ -121,4 +121,6 @@ TEST_CASE("an unknown operator is answered with the nearest names") {
   KEYWAY_REFUSES(kw::find_op("core::pow"), NotFound, "core::pow.Scalar", "core::pow.Tensor_Tensor");
   KEYWAY_REFUSES(kw::call("aten::equal", {}), NotFound, "core::equal");
   KEYWAY_REFUSES(kw::find_op(std::string(100'000, 'x')), NotFound, "no operator");
+  KEYWAY_REFUSES(kw::find_op("absent::square"), NotFound, "core::square",
+                 "Nothing is defined in the namespace 'absent'");
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests that use NumPy and PyTorch on a wheel, in an environment with the oldest NumPy and PyTorch.
+# Runs the tests that use NumPy, PyTorch and JAX on a wheel, with the oldest of each. PYTHON has the first two.
 # usage: oldest_peers.sh PYTHON WHEEL BUILD_FOLDER
 set -euo pipefail
 work=$(mktemp -d)
@@ -11,3 +11,6 @@ export PYTHONPATH=$work KEYWAY_BUILD=$3
 # The C++ program was linked with another version of PyTorch.
 "$1" -B -m pytest -q test_{arrays,calls,everyday}.py test_torch_{tensors,bridge,autograd,compile,generated,models}.py \
   -k "not cpp_program"
+# JAX brings a newer NumPy.
+"$1" -m pip install -q --disable-pip-version-check --target "$work" jax==0.10.0
+"$1" -B -m pytest -q test_jax_{bridge,generated}.py

@@ -273,6 +273,7 @@ def test_pytorchs_own_copy_and_a_models_operators_are_left_alone(run_python, ord
 
 
 def test_the_cpp_example_decodes_a_jpeg_and_runs_nms(tmp_path):
-    (tmp_path / "a.jpg").write_bytes(bytes(encoded("jpeg")))
+    (tmp_path / "a.jpg").write_bytes(data := bytes(encoded("jpeg")))
     printed = subprocess.check_output([next(BUILD.rglob("detect")), VISION.parent, tmp_path / "a.jpg"], text=True)
-    assert printed == "uint8[3, 12, 20] on cpu\nint64[2] on cpu\n[1, 2]\n"
+    green = torch.ops.image.decode_jpeg(torch.frombuffer(bytearray(data), dtype=torch.uint8), 3)[1, 0, 0]
+    assert printed == f"uint8[3, 12, 20] on cpu, whose first green is {green}\nint64[2] on cpu\n[1, 2]\n"

@@ -152,8 +152,9 @@ std::tuple<Tensor, Tensor> sort(const Tensor& self, optional<bool> /*stable*/, i
     std::vector<std::pair<T, int64_t>> row(static_cast<size_t>(copy.size(-1)));
     for (int64_t *index = indices.data<int64_t>(), *end = index + indices.numel(); index != end;) {
       for (int64_t i = 0; auto& each : row) each = {values[i], i}, ++i;
-      std::ranges::stable_sort(row, [&](const auto& a, const auto& b) {
-        return descending ? is_less(b.first, a.first) : is_less(a.first, b.first);
+      std::ranges::sort(row, [&](const auto& a, const auto& b) {
+        if (is_less(a.first, b.first)) return !descending;
+        return is_less(b.first, a.first) ? descending : a.second < b.second;  // equal values keep their order
       });
       for (const auto& each : row) std::tie(*values++, *index++) = each;
     }

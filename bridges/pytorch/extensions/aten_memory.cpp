@@ -41,7 +41,7 @@ Tensor converted(const Tensor& self, optional<DType> dtype, optional<Layout> lay
                  optional<bool> /*pin_memory*/, bool /*non_blocking*/, bool copy, optional<MemoryFormat> format) {
   const Tensor moved = to(self, options_from(self.options(), dtype, layout, device));
   if (copy && moved.storage() == self.storage()) return clone(moved, format);
-  return format.value_or(MemoryFormat::Preserve) == MemoryFormat::Preserve ? moved : contiguous(moved, *format);
+  return format && *format != MemoryFormat::Preserve ? contiguous(moved, *format) : moved;
 }
 
 Tensor from_file(const std::string& filename, optional<bool> shared, optional<int64_t> size, optional<DType> dtype,

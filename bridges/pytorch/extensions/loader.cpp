@@ -61,7 +61,9 @@ std::string demangled(const char* symbol) {
   const auto* package =
       std::ranges::find_if(kPackages, [&](const auto& each) { return library.starts_with(each.first); });
   fail(ErrorCode::PluginNotLibrary, "It needs ", library, ", which was not found. ",
-       package != std::end(kPackages) ? concat("That comes with ", package->second, ". ") : "",
+       package != std::end(kPackages)
+           ? concat("That comes with ", package->second, ". ")
+           : "If the extension's wheel has a folder such as torchvision.libs, it may be there. ",
        "Install it beside the extension's package, or add its folder to LD_LIBRARY_PATH.");
 }
 

@@ -131,10 +131,8 @@ Verdict Checker::unless_memory_is_short(FunctionRef<Verdict()> body) {
 }
 
 CheckResult Checker::finish() {
-  if (rows_.empty() && !result_.without_samples.empty()) {
-    fail(ErrorCode::NotFound, "The check has no samples for '", only_, "'. ",
-         to_string(CheckResult{.without_samples = result_.without_samples}));
-  }
+  if (rows_.empty() && !(result_.without_samples.empty() && result_.notes.empty()))
+    fail(ErrorCode::NotFound, "The check has no samples for '", only_, "'. ", to_string(result_));
   if (rows_.empty()) {
     fail(ErrorCode::NotFound, "The check has no operator or case '", only_,
          "'. Give a name such as core::square, core::square/0 or 'demo::*'.");

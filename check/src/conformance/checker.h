@@ -39,6 +39,7 @@ class Checker {
   bool prepare(const std::string& name);
   // Adds a note to the report. Only the first about each subject is kept, and the subject defaults to the text.
   void note(const std::string& text, const std::string& subject = {});
+  bool has_failures(const std::string& op) const { return rows_.contains(op) && rows_.at(op).failed != 0; }
   // Runs a case that needs much memory. It is unsupported, with a note, if an Error says that there is too little.
   Verdict unless_memory_is_short(FunctionRef<Verdict()> body);
   void note_without_samples(const std::string& op) { result_.without_samples.push_back(op); }

@@ -97,7 +97,8 @@ std::string to_string(const CheckResult& result) {
   return concat(text, text.empty() ? "" : "\n", "These operators have no samples, so they were not checked: ",
                 absl::StrJoin(result.without_samples, ", "), ".\nGive each some with kw::add_samples(lib, \"",
                 result.without_samples[0],
-                "\", make), from <keyway/check.h>, where make() returns the arguments of a few calls.\n");
+                "\", make), from <keyway/check.h>, where make() returns the arguments of a few calls. In Python, use "
+                "lib.samples or Compare's add_samples.\n");
 }
 
 std::string junit_xml(const CheckResult& result) {

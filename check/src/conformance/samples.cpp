@@ -1,4 +1,5 @@
 // Authors' samples: keeping them, and checking every kernel and form of an operator on them.
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <keyway/check.h>
 #include <keyway/effects.h>
@@ -227,11 +228,25 @@ void check_set(Checker& checker, const SampleSet& set, bool is_defined, const st
     checker.run(checker.next_name(set.op), set.op, [&](Checker::Notes& /*notes*/) -> Verdict { throw Fault{problem}; });
   std::set<std::string> tried;
   for (const Sample& sample : samples) SampleCheck(checker, set, sample, tried).run();
-  if (!is_defined || !checker.selects(set.op)) return;
+  // A case that fails may stop before it has said which kernels it reached.
+  if (!is_defined || !checker.selects(set.op) || checker.has_failures(set.op)) return;
   for (const Kernel& kernel : all_kernels(find_op(set.op), checker.device().type())) {
     if (!tried.contains(label_of(kernel)))
       checker.note(concat("No sample of ", set.op, " reaches ", label_of(kernel), "."));
   }
+}
+
+// A backend's kernels for PyTorch's operators are pending in any process that has not run a model.
+void note_pending_kernels(Checker& checker) {
+  std::set<std::string> ops;
+  for (const PendingKernel& kernel : list_pending_kernels()) {
+    if (kernel.id == concat(checker.device().type()) && checker.selects(kernel.op)) ops.insert(kernel.op);
+  }
+  if (ops.empty()) return;
+  checker.note(concat(
+      "The kernels for these operators were not checked, since nothing has defined them: ", absl::StrJoin(ops, ", "),
+      ".\nFor PyTorch's operators, run a model under Compare in Python, call its add_samples, and run the check "
+      "there."));
 }
 
 }  // namespace
@@ -253,6 +268,7 @@ void check_samples(Checker& checker) {
     if (!is_keyways_own(op.name()) && !covered.contains(op.name()) && checker.selects(op.name()))
       checker.note_without_samples(op.name());
   }
+  note_pending_kernels(checker);
 }
 
 }  // namespace detail

@@ -80,12 +80,24 @@ std::string mention_failed_plugins(const Catalog& catalog) {
   return text;
 }
 
+std::string mention_empty_namespace(const Catalog& catalog, std::string_view name) {
+  const size_t colons = name.find("::");
+  if (colons > kLongestQuote) return "";
+  const bool is_used = std::ranges::any_of(catalog.operators, [&](const auto& each) {
+    return each.second.definition != nullptr && each.first.starts_with(name.substr(0, colons + 2));
+  });
+  return is_used
+             ? ""
+             : concat("\nNothing is defined in the namespace '", name.substr(0, colons), "'. Is its plugin loaded?");
+}
+
 // `wanted` is the entry of the handle that was called, if there was one.
 [[noreturn]] void fail_not_defined(const Catalog& catalog, std::string_view name, const Entry* wanted) {
   const auto found = catalog.operators.find(name);
   if (found == catalog.operators.end() || found->second.entries.empty()) {
     fail(ErrorCode::NotFound, "There is no operator '", name.substr(0, kLongestQuote), "'.",
-         suggest_names(catalog, name), mention_pending(catalog, name, std::nullopt), mention_failed_plugins(catalog));
+         suggest_names(catalog, name), mention_empty_namespace(catalog, name),
+         mention_pending(catalog, name, std::nullopt), mention_failed_plugins(catalog));
   }
   const Operator& op = found->second;
   const Entry& old = wanted != nullptr ? *wanted : *op.indexed.entry.load();

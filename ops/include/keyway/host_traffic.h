@@ -24,8 +24,8 @@ struct FallbackCount {
 
 // Returns a copy of the counts for `backend`, from all threads, since the process began or reset_fallback was called.
 // They cover the CPU fallback, and the composite kernels of `copy_`, `to` and `fill_` where those need more than one
-// direct copy. The operator that moved the most bytes comes first: its kernel is the one to write next. It is safe on
-// any thread.
+// direct copy. The operator that moved the most bytes comes first, and among equals the one with the most calls. It is
+// safe on any thread.
 KEYWAY_API std::vector<FallbackCount> fallback_counts(TensorTypeId backend);
 
 namespace detail {

@@ -39,7 +39,7 @@ std::vector<FallbackCount> fallback_counts(TensorTypeId backend) {
   counts.reserve(by_name.size());
   for (const auto& [name, count] : by_name) counts.push_back(count);
   std::ranges::sort(counts, {}, [](const FallbackCount& count) {
-    return std::pair(-count.bytes_to_cpu - count.bytes_from_cpu, std::string_view(count.op));
+    return std::tuple(-count.bytes_to_cpu - count.bytes_from_cpu, -count.calls, std::string_view(count.op));
   });
   return counts;
 }
