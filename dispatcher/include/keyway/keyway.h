@@ -1,4 +1,4 @@
-// Values, the dispatcher and plugins. The built-in operators are in <keyway/ops.h>.
+// Values, the dispatcher and plugins. The built-in operators are in <keyway/ops.h> and <keyway/shapes.h>.
 #pragma once
 
 #include <keyway/call.h>
