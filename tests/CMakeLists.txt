@@ -55,7 +55,9 @@ keyway_add_tests(race_tests NO_BACKENDS PREFIX races. dispatcher/threads_test.cp
 keyway_optimize(stress/races_test.cpp)
 add_executable(without_membarrier support/without_membarrier.cpp)
 add_dependencies(race_tests without_membarrier)
-add_test(NAME "races.all of them pass without membarrier" COMMAND without_membarrier $<TARGET_FILE:race_tests>)
+if(NOT CMAKE_CROSSCOMPILING)  # QEMU has no seccomp, by which that program forbids the call
+  add_test(NAME "races.all of them pass without membarrier" COMMAND without_membarrier $<TARGET_FILE:race_tests>)
+endif()
 add_executable(exit_test stress/exit.cpp)
 target_link_libraries(exit_test PRIVATE keyway::keyway Threads::Threads)
 add_dependencies(exit_test keyway_backends)

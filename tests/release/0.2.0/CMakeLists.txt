@@ -27,8 +27,10 @@ foreach(program IN ITEMS released current)
   endforeach()
 endforeach()
 add_test(NAME "release 0.2.0: its Python extension's calls release the GIL" COMMAND two_released_binding)
-add_test(NAME "release 0.2.0: its binaries run without membarrier"
-         COMMAND without_membarrier $<TARGET_FILE:two_released_program> $<TARGET_FILE:two_released_plugin>)
+if(NOT CMAKE_CROSSCOMPILING)  # QEMU has no seccomp
+  add_test(NAME "release 0.2.0: its binaries run without membarrier"
+           COMMAND without_membarrier $<TARGET_FILE:two_released_program> $<TARGET_FILE:two_released_plugin>)
+endif()
 
 if(KEYWAY_PYTHON)
   add_test(NAME "release 0.2.0: a Python program runs"
