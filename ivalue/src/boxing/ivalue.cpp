@@ -74,7 +74,9 @@ bool holds_placed_ivalues(const IValue& value) { return holds_ivalues(value) && 
 // Allocates a Header and `length` items made by `item(index)`. Returns the items.
 template <class T, class Maker>
 T* make_block(size_t length, Census census, const Maker& item) {
-  auto* header = new (::operator new(sizeof(Header) + (length * sizeof(T)))) Header{.census = census};
+  // Only the items' address is kept. If that were past the block's end, a leak checker would take the block for lost.
+  const size_t bytes = sizeof(Header) + std::max<size_t>(length * sizeof(T), 1);
+  auto* header = new (::operator new(bytes)) Header{.census = census};
   T* items = reinterpret_cast<T*>(header + 1);
   size_t made = 0;
   try {
