@@ -195,6 +195,23 @@ def test_calls_that_are_not_pure_are_neither_dropped_nor_merged(lib):
         assert (seen.count("note"), seen.count("tick")) == (1, 8)
 
 
+def test_a_loop_with_a_call_that_is_not_pure_has_the_right_gradient(lib):
+    ticks = itertools.count(1)
+    define = lib.op("tick(Tensor x) -> Tensor", backend="CPU", shapes="x[...] -> x[...]", pure=False)
+    tick = expose(define(lambda x: core.add(x, next(ticks))))
+
+    def model(w):
+        return jax.lax.scan(lambda y, _: (y * w * tick(jnp.float32(0)), None), jnp.float32(1), length=3)[0]
+
+    assert_close(jax.value_and_grad(model)(jnp.float32(2)), (jnp.float32(48), jnp.float32(72)))
+    checkpointed = jax.value_and_grad(jax.checkpoint(model))
+    if jax.__version_info__ >= (0, 12, 2):
+        assert_close(checkpointed(jnp.float32(2)), (jnp.float32(960), jnp.float32(1440)))
+    else:
+        with pytest.raises(NotImplementedError, match="Effects"):
+            checkpointed(jnp.float32(2))
+
+
 def test_a_cpp_kernel_writes_into_xlas_buffer_from_its_second_call(helper):
     for _ in range(2):
         result = jax.jit(expose("helper::own_address"))(jnp.zeros(2, jnp.uint32))

@@ -14,6 +14,7 @@ from .._ops import exact_name_of, find_op
 from .._plugins import load_plugin
 from ._caller import Caller
 from ._calls import TARGET, check_types
+from ._hoisting import keep_effects_in_loops
 
 __all__ = ["TARGET", "expose"]
 
@@ -77,3 +78,4 @@ def expose(op: Operator | str) -> Callable[..., Any]:
 
 
 _register_handlers()
+keep_effects_in_loops()

@@ -79,6 +79,8 @@ class Backend:
             return program_of(module, self._target, weights)
 
         decompositions = {
-            op: functools.partial(self._decompose, op, each) for op, each in core_aten_decompositions().items()
+            op: functools.partial(self._decompose, op, each)
+            for op, each in core_aten_decompositions().items()
+            if op.overloadpacket is not aten.index_fill  # PyTorch 2.10's writes in place, which it then refuses
         }
         return aot_autograd(fw_compiler=compile_graph, decompositions=decompositions)(captured, example_inputs)
