@@ -41,9 +41,18 @@ def test_an_impure_operator_runs_twice_in_a_checkpoint_and_is_not_compiled_there
 
     checkpointed(x).sum().backward()
     assert len(counted[1]) == 2
-    for function in (checkpointed, lambda x: torch.cond(x.sum() > 0, op, torch.sin, (x,))):
+
+    def run_compiled(function):
+        torch.compile(function, fullgraph=True, backend="aot_eager")(x).sum().backward()
+
+    if torch.__version__ >= "2.16":
+        run_compiled(checkpointed)
+        assert len(counted[1]) == 3
+    else:
         with pytest.raises((RuntimeError, AssertionError)):
-            torch.compile(function, fullgraph=True, backend="aot_eager")(x)
+            run_compiled(checkpointed)
+    with pytest.raises((RuntimeError, AssertionError)):
+        run_compiled(lambda x: torch.cond(x.sum() > 0, op, torch.sin, (x,)))
 
 
 def test_torch_func_refuses_a_backward_of_ones_own(lib):
