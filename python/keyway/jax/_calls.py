@@ -165,7 +165,7 @@ class Call:
         """Also returns the backward. That holds the arrays that it reads, and a placeholder for each other.
 
         JAX traces this once for each choice of perturbed operands, and 0.10 may pair the arrays of one trace with the
-        function of another. So the function is the same for every choice, and reads that from the shapes of empty arrays.
+        function of another. So the function is the same for every choice, and reads it from empty arrays' shapes.
         """
         op, operands = self._op, [each.value for each in primals]
         outputs = self.function(*operands)
