@@ -376,6 +376,10 @@ TEST_CASE("the check lists the operators with no samples") {
   CHECK(broken.failures.at(1).reason.ends_with("gave none."));
 }
 
+TEST_CASE("a result with nothing to say has no text, so assert_checks gives no warning") {
+  CHECK(kw::to_string(kw::CheckResult{}).empty());
+}
+
 TEST_CASE("the check names the kernels whose operators are not defined") {
   Author author;
   author.right().lib.impl<twice>("later::twice", kw::kCPU);

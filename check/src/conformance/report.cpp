@@ -27,6 +27,11 @@ std::string table_of(const std::vector<Row>& rows) {
   return text;
 }
 
+std::string heading_for(Device device) {
+  const std::string name = device_info(device).name;
+  return concat("The check of ", device, name.empty() ? "" : concat(" (", name, ")"), ":\n");
+}
+
 std::string text_of(const Failure& failure) {
   return concat(failure.name, " (", failure.arguments, ")\n  ", failure.reason, "\n  ", failure.command, "\n");
 }
@@ -88,9 +93,7 @@ std::string xml_text(std::string_view text) {
 std::string to_string(const CheckReport& report) { return table_of(report.rows) + text_of(report.failures); }
 
 std::string to_string(const CheckResult& result) {
-  const std::string name = device_info(result.device).name;
-  std::string text = concat("The check of ", result.device, name.empty() ? "" : concat(" (", name, ")"), ":\n",
-                            result.rows.empty() ? "" : table_of(result.rows));
+  std::string text = result.rows.empty() ? "" : heading_for(result.device) + table_of(result.rows);
   text += text_of(std::vector<Failure>(result.failures.begin(), result.failures.end()));
   for (const std::string& note : result.notes) text += concat("\n", note, "\n");
   if (result.without_samples.empty()) return text;
