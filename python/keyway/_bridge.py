@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from . import _core
+from ._ops import with_overload
 from .shapes import Sizes, StandIn, infer
 
 
@@ -36,7 +37,7 @@ class Bridged:
     def __init__(self, name: str, order: int = 0) -> None:
         self.name, self.order = name, order
         self.native = _core.BridgedOp(name, order)
-        self.overload_name = name if "." in name else f"{name}.default"
+        self.overload_name = with_overload(name)
         self.arguments = self.native.schema.arguments
         self._all_results = self.native.schema.results
         # A framework is not given back the tensors that it has passed to be written.

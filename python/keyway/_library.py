@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import _core, _registry
 from ._core import Backward, Operator, TypeSet
 from ._errors import NotFoundError, RegistrationError
-from ._ops import check_aten_name, find_op, name_of
+from ._ops import check_aten_name, find_op, name_of, with_overload
 from ._plugins import load_backend
 
 TYPE_CHECKING = False
@@ -76,7 +76,7 @@ class Library:
         name = self._qualified(name_of(op)).removesuffix(".default")
         defined = _core.overload_names(name)
         if name.startswith("aten::"):
-            check_aten_name(name if "." in name else f"{name}.default")
+            check_aten_name(with_overload(name))
         elif name not in defined:
             if overloads := [each for each in defined if each.startswith(f"{name}.")]:
                 raise RegistrationError(f"{name} has overloads, so name one: {', '.join(overloads)}.")

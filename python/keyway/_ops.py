@@ -44,6 +44,11 @@ def check_aten_name(name: str) -> None:
             raise NotFoundError(f"PyTorch has no operator {name}.")
 
 
+def with_overload(name: str) -> str:
+    """An overload's full name, with `.default` for the one that has none."""
+    return name if "." in name else f"{name}.default"
+
+
 def exact_name_of(op: Operator | str) -> str:
     """As `name_of`, but the overload with no name ends in `.default`, which an Operator's own name leaves out."""
     name = name_of(op)

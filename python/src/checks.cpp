@@ -34,45 +34,33 @@ CheckResult check(nb::handle device, const std::string& only, bool large) {
   return result;
 }
 
-// A Trace includes its layer for a C++ scope, and listens to its own thread, and Python can keep to neither. So both
-// are undone here, and a Guard does them for its context.
-class Recorder {
+// A Trace or a Compare includes its layer for a C++ scope, which Python cannot keep to. So that is undone here, and a
+// Guard does it for its context.
+template <class Scope, class Option>
+class WithoutScope {
  public:
-  explicit Recorder(size_t max_events) {
+  explicit WithoutScope(Option option) {
     const ThreadStateGuard unchanged(thread_state());
-    trace_ = std::make_unique<Trace>(max_events);
-    detail::leave_thread(*trace_);
+    held_ = std::make_unique<Scope>(option);
   }
-  Recorder(const Recorder&) = delete;
-  Recorder& operator=(const Recorder&) = delete;
-  ~Recorder() {
+  WithoutScope(const WithoutScope&) = delete;
+  WithoutScope& operator=(const WithoutScope&) = delete;
+  ~WithoutScope() {
     const ThreadStateGuard unchanged(thread_state());
-    trace_.reset();
+    held_.reset();
   }
-  Trace& trace() const { return *trace_; }
+  Scope& get() const { return *held_; }
 
  private:
-  std::unique_ptr<Trace> trace_;
+  std::unique_ptr<Scope> held_;
 };
 
-// Likewise for a Compare.
-class Comparer {
- public:
-  explicit Comparer(std::optional<Tolerance> tolerance) {
-    const ThreadStateGuard unchanged(thread_state());
-    compare_ = std::make_unique<Compare>(tolerance);
-  }
-  Comparer(const Comparer&) = delete;
-  Comparer& operator=(const Comparer&) = delete;
-  ~Comparer() {
-    const ThreadStateGuard unchanged(thread_state());
-    compare_.reset();
-  }
-  Compare& get() const { return *compare_; }
-
- private:
-  std::unique_ptr<Compare> compare_;
+// A Trace also listens to its own thread, and the Guard takes that over too.
+struct Recorder : WithoutScope<Trace, size_t> {
+  explicit Recorder(size_t max_events) : WithoutScope(max_events) { detail::leave_thread(get()); }
 };
+
+using Comparer = WithoutScope<Compare, std::optional<Tolerance>>;
 
 }  // namespace
 
@@ -129,13 +117,12 @@ void bind_trace(nb::module_& module) {
       .def_ro("fell_back", &TracedCall::fell_back, "Whether it went through the CPU, for want of a kernel.");
   nb::class_<Recorder>(module, "Recorder")
       .def(nb::init<size_t>())
-      .def("listen_to", [](const Recorder& self, nb::handle guard) { set_trace(guard, self.trace()); })
-      .def("stop", [](const Recorder& self) { self.trace().stop(); })
-      .def("events", [](const Recorder& self) { return self.trace().calls(); })
+      .def("listen_to", [](const Recorder& self, nb::handle guard) { set_trace(guard, self.get()); })
+      .def("stop", [](const Recorder& self) { self.get().stop(); })
+      .def("events", [](const Recorder& self) { return self.get().calls(); })
       .def(
-          "summary", [](const Recorder& self) { return self.trace().summary(); }, nb::call_guard<WithoutGil>())
-      .def(
-          "chrome_json", [](const Recorder& self) { return self.trace().chrome_json(); }, nb::call_guard<WithoutGil>());
+          "summary", [](const Recorder& self) { return self.get().summary(); }, nb::call_guard<WithoutGil>())
+      .def("chrome_json", [](const Recorder& self) { return self.get().chrome_json(); }, nb::call_guard<WithoutGil>());
 }
 
 void bind_compare(nb::module_& module) {

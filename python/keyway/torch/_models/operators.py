@@ -9,11 +9,11 @@ import torch
 from ... import _core
 from ..._bridge import base_type, map_items
 from ..._library import Library
-from ..._ops import ops
+from ..._ops import ops, with_overload
+from .._entry import MEMORY_FORMATS
 
 # PyTorch's kernels rank below a user's own for the CPU.
 _RANK = -1
-_MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d)
 _DEPENDS_ON_DATA = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 _library = Library("pytorch")
@@ -38,7 +38,7 @@ def _for_torch(value: Any, kind: str) -> Any:
     if kind in ("ScalarType", "Layout"):
         return getattr(torch, str(value))
     if kind == "MemoryFormat":
-        return _MEMORY_FORMATS[value]
+        return MEMORY_FORMATS[value]
     return torch.device(str(value)) if kind == "Device" else value
 
 
@@ -79,7 +79,7 @@ def define(op: Any) -> str:
     An operator that Keyway has exposed to PyTorch is left as it is.
     """
     name = name_in_keyway(op)
-    exact = name if "." in name else f"{name}.default"
+    exact = with_overload(name)
     with _lock:
         is_new = name not in _core.overload_names(name)
         if is_new:
