@@ -1,3 +1,4 @@
+#include <absl/container/inlined_vector.h>
 #include <keyway/container_traits.h>
 #include <keyway/detail/bridged_op.h>
 #include <keyway/effects.h>
@@ -92,23 +93,23 @@ void BridgedOp::call(Args args, Results results) const {
 }
 
 void BridgedOp::call_writer(Args args, Results results) const {
-  const auto hash_of_geometries = [&] {
-    uint64_t hash = 0;
-    for (const IValue& value : args) {
-      for_each_tensor(value, [&](const Tensor& tensor) {
-        if (!tensor.defined()) return;
-        hash = type_code({}, hash, reinterpret_cast<uintptr_t>(tensor.storage().get()));
-        hash = type_code({}, hash, static_cast<uint64_t>(tensor.storage_offset()));
-        for (const ListRef<int64_t> numbers : {tensor.sizes(), tensor.strides()}) {
-          for (const int64_t number : numbers) hash = type_code({}, hash, static_cast<uint64_t>(number));
-        }
-      });
-    }
-    return hash;
+  struct Written {
+    Tensor tensor;
+    const Storage* storage;
+    Geometry geometry;
   };
-  const uint64_t before = hash_of_geometries();
+  absl::InlinedVector<Written, 2> written;
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (!schema().arguments[i].type.writes()) continue;
+    for_each_tensor(args[i], [&](const Tensor& tensor) {
+      if (tensor.defined()) written.push_back({tensor, tensor.storage().get(), tensor.geometry()});
+    });
+  }
   op_.call_boxed(args, results);
-  if (hash_of_geometries() == before) return;
+  const auto is_unchanged = [](const Written& was) {
+    return was.tensor.storage().get() == was.storage && was.tensor.geometry() == was.geometry;
+  };
+  if (std::ranges::all_of(written, is_unchanged)) return;
   fail(ErrorCode::InvalidArgument, op_.name(),
        " resized a tensor that it writes, which an exposed operator cannot do. Pass one that has the right shape.");
 }
