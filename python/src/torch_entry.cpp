@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "errors.h"
+#include "last_choice.h"
 #include "small_types.h"
 #include "torch_recorder.h"
 #include "torch_tensors.h"
@@ -158,20 +159,10 @@ IValue example_of(nb::handle object, size_t depth = 0) {
 // The function of an operator with several overloads. It chooses as Keyway does. PyTorch would take the first that it
 // can convert the arguments for, and would format them for each one before that.
 struct TorchChooser {
-  nb::object call(nb::handle args, nb::handle kwargs) const {
+  nb::object call(nb::handle args, nb::handle kwargs) {
     nb::handle entry;
     try {
-      absl::InlinedVector<IValue, 8> given;
-      for (const nb::handle each : items_of(args)) given.push_back(example_of(each));
-      std::vector<NamedArg> named;
-      if (kwargs) {
-        for (const auto& [key, value] : nb::borrow<nb::dict>(kwargs))
-          named.push_back({.name = std::string(text_of(key)), .value = example_of(value)});
-      }
-      detail::with_bound_call(name, given, named, [&](const OperatorHandle& op, Args /*bound*/) {
-        const auto found = std::ranges::find(entries, op.name(), &decltype(entries)::value_type::first);
-        if (found != entries.end()) entry = found->second;
-      });
+      entry = choose(args, kwargs);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::Ambiguous) throw;
     }
@@ -179,9 +170,30 @@ struct TorchChooser {
     return entry ? nb::inst_ptr<TorchEntry>(entry)->call(args, kwargs) : call_torch(function, args, kwargs);
   }
 
+  // Returns an invalid handle if the overload that Keyway chooses has not been exposed.
+  nb::handle choose(nb::handle args, nb::handle kwargs) {
+    absl::InlinedVector<IValue, 8> given;
+    for (const nb::handle each : items_of(args)) given.push_back(example_of(each));
+    std::vector<NamedArg> named;
+    if (kwargs) {
+      for (const auto& [key, value] : nb::borrow<nb::dict>(kwargs))
+        named.push_back({.name = std::string(text_of(key)), .value = example_of(value)});
+    }
+    const LastChoice::Key key = named.empty() ? LastChoice::key_of(given, nullptr) : LastChoice::Key();
+    if (key.kinds != 0 && key == last_key) return last_entry;
+    detail::with_bound_call(name, given, named, [&](const OperatorHandle& op, Args /*bound*/) {
+      const auto found = std::ranges::find(entries, op.name(), &decltype(entries)::value_type::first);
+      last_key = key;
+      last_entry = found != entries.end() ? nb::handle(found->second) : nb::handle();
+    });
+    return last_entry;
+  }
+
   nb::object function;
   std::string name;
   std::vector<std::pair<std::string, nb::object>> entries;  // by the overload's name
+  LastChoice::Key last_key{};                               // another call with this key would choose `last_entry` too
+  nb::handle last_entry{};
 };
 
 template <class Entry>

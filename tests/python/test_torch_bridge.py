@@ -1,5 +1,6 @@
 """keyway.torch.expose: calls, memory, threads and errors."""
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -198,6 +199,17 @@ def test_the_overload_is_the_one_that_keyway_chooses(lib):
     for k in (1.5, 5, torch.tensor(2.0), [1], (), True):
         assert which(x, k) == which(k=k, x=x) == compiled(k) == kw.ops.t.which(x, k)
     assert which(x, np.int64(3)) == ord("b")
+
+
+def test_the_choice_of_overload_does_not_depend_on_the_call_before(lib):
+    for name, type_text in [("a", "float"), ("b", "int[]"), ("c", "str"), ("d", "Tensor"), ("e", "float[]")]:
+        lib.op(f"again.{name}(Tensor x, {type_text} k) -> Tensor")(lambda x, k, name=name: core.add(x, ord(name)))
+    again, x = expose("t::again"), torch.zeros(())
+    for pair in itertools.product([1.5, 2, [1], [1.5], "text", x], repeat=2):
+        for k in pair:
+            assert again(x, k) == kw.ops.t.again(x, k)
+        for k in pair:
+            assert again(x, k=k) == kw.ops.t.again(x, k)
 
 
 def test_the_contexts_layers_see_a_call(lib):
