@@ -107,6 +107,10 @@ std::unique_ptr<Loan> borrow_by_protocol(nb::handle object) {
                                         **options);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
+    if (std::string_view(Py_TYPE(error.value().ptr())->tp_name) == "ConcretizationTypeError") {
+      error.value().attr("add_note")("Inside JAX's jit, grad or vmap, call the operator through keyway.jax.expose.");
+      throw;
+    }
     capsule = object.attr("__dlpack__")(**options);  // as the protocol says to do for an older producer
   }
   const bool versioned = PyCapsule_IsValid(capsule.ptr(), kFreshName<VersionedTensor>) != 0;

@@ -32,6 +32,7 @@ struct OperatorObject {
   PyObject head;
   vectorcallfunc vectorcall;
   Target* target;
+  PyObject* weak_references;
 };
 
 PyTypeObject* operator_type = nullptr;
@@ -231,6 +232,7 @@ nb::object make_operator(Target target) {
   if (object == nullptr) throw nb::python_error();
   object->vectorcall = vectorcall;
   object->target = owned.release();
+  object->weak_references = nullptr;
   return nb::steal(&object->head);
 }
 
@@ -335,9 +337,12 @@ void bind_operator(nb::module_& module) {
       {"__name__", getter<name_of>},
       {"__doc__", getter<doc_of>},
       {}};
-  static PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(OperatorObject, vectorcall), READONLY},
-                                  {}};
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(OperatorObject, vectorcall), READONLY},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(OperatorObject, weak_references), READONLY},
+      {}};
   const destructor destroy = [](PyObject* self) {
+    PyObject_ClearWeakRefs(self);
     delete &target_of(self);
     PyObject_Free(self);
     Py_DECREF(operator_type);

@@ -60,8 +60,9 @@ def test_an_array_never_changes(lib):
 
 
 def test_a_tracer_and_a_deleted_array_are_errors():
-    with pytest.raises((kw.Error, jax.errors.ConcretizationTypeError)):
-        jax.jit(lambda x: core.square(x))(jnp.ones(2))
+    for transform in (jax.jit, jax.grad, jax.vmap):
+        with pytest.raises(jax.errors.ConcretizationTypeError, match=r"through keyway\.jax\.expose"):
+            transform(core.square)(jnp.ones(2))
     x = jnp.ones(2)
     x.delete()
     with pytest.raises((TypeError, RuntimeError)):  # JAX itself refuses to export it
