@@ -51,6 +51,7 @@ Tensor number_(Tensor x, int64_t bad) {  // NOLINT(performance-unnecessary-value
 
 Tensor fail_by(const Tensor& x, const vector<Tensor>& /*more*/, const std::string& how) {
   if (how == "select") return stable::select(x, 7, 0);
+  if (how == "pad") return stable::pad(x, {1, 2}, "constant", 0.5);
   if (how == "missing") {
     std::array<StableIValue, 1> stack{};
     TORCH_ERROR_CODE_CHECK(torch_call_dispatcher("aten::_nnpack_available", "", stack.data(), TORCH_ABI_VERSION));

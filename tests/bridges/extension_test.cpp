@@ -66,6 +66,24 @@ TEST_CASE("an error keeps its message and holds on to nothing") {
   CHECK(x.use_count() == 1);
 }
 
+TEST_CASE("an operator that an extension calls is missing until the user defines it") {
+  load();
+  const Tensor x = counting({3});
+  const auto pad = [&] { return kw::call("ext::fail_by", {x, kw::list({x}), "pad"})[0].to<Tensor>(); };
+  KEYWAY_REFUSES(pad(), NoKernel, "aten::pad");
+  CHECK(x.use_count() == 1);
+
+  std::string given;
+  kw::Library users("users");
+  users.def(R"(aten::pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor)",
+            [&](const Tensor& self, kw::ListRef<int64_t> widths, std::string_view mode, std::optional<double> value) {
+              given = kw::concat(widths, " ", mode, " ", value.value_or(0));
+              return kw::square(self);
+            });
+  CHECK(kw::equal(pad(), kw::square(x)));
+  CHECK(given == "[1, 2] constant 0.5");
+}
+
 TEST_CASE("a kernel for every device of PyTorch's is not run on another device's memory") {
   const LazyBackend lazy;
   load();
