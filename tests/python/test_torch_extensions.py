@@ -250,7 +250,9 @@ def test_they_run_in_a_process_with_no_pytorch(run_python):
     assert run_python(script) == "[1] 28\nFalse\n"
 
 
-@pytest.mark.parametrize("order", ["keyway torch model", "model torch keyway", "global keyway model"])
+@pytest.mark.parametrize(
+    "order", ["keyway torch model", "model torch keyway", "global keyway model", "torch nms keyway"]
+)
 def test_pytorchs_own_copy_and_a_models_operators_are_left_alone(run_python, order):
     script = f"""
         import os, sys, keyway as kw, numpy as np
@@ -259,6 +261,9 @@ def test_pytorchs_own_copy_and_a_models_operators_are_left_alone(run_python, ord
         for step in {order.split()}:
             if step == "keyway":
                 kw.load_plugin(VISION)
+            elif step == "nms":
+                import keyway.torch
+                keyway.torch.define("torchvision::nms")
             elif step == "model":
                 import keyway.torch
                 for op in ("aten::sort.stable", "aten::new_empty", "aten::contiguous"):

@@ -72,6 +72,13 @@ int shared_rank(std::string_view key) {
   return index != std::ssize(kKeys) ? static_cast<int>(-1 - index) : 0;
 }
 
+// keyway.torch defines an extension's operator if it meets PyTorch's own copy of it first.
+bool is_defined(const Schema& schema) try {
+  return concat(find_op(schema.full_name()).schema()) == concat(schema);
+} catch (const Error&) {
+  return false;
+}
+
 }  // namespace
 
 void Extension::record(FunctionRef<void()> open) {
@@ -84,7 +91,9 @@ void Extension::register_with(Library& library) const {
     return SourceLine{.file = from.file.c_str(), .line = from.line};
   };
   for (const auto& [from, schema, is_random] : definitions) {
-    const std::string name = library.parse(schema).full_name();
+    const Schema parsed = library.parse(schema);
+    const std::string name = parsed.full_name();
+    if (is_defined(parsed)) continue;
     const bool is_shared = std::ranges::any_of(
         kernels, [&](const Kernel& each) { return each.op == name && shared_rank(each.library.key) != 0; });
     library.def(schema, OperatorOptions{.mixed_devices = is_shared}, line_of(from));
