@@ -76,8 +76,7 @@ Call::Call(Reader&& reader) : op_(reader.op()) {
     // The operator may have gained arguments with defaults since the call was saved.
     Value value =
         reader.is_at_end() && declared.default_value ? Value{.constant = *declared.default_value} : reader.value();
-    if (value.source == Value::Source::Constant)
-      value.constant = detail::converted_for(declared.type, value.constant).value_or(value.constant);
+    if (value.source == Value::Source::Constant) convert(arguments_.size(), value.constant);
     arguments_.push_back(std::move(value));
     is_written_.push_back(op_.order() == 0 && declared.type.writes());
   }
@@ -103,6 +102,11 @@ const Call& Call::find(std::string_view text) {
     entry.call = new Call(Reader(text));
   entry.version = version;
   return *entry.call;
+}
+
+void Call::convert(size_t index, IValue& value) const {
+  const Type& type = op_.schema().arguments[index].type;
+  if (!type.accepts(value)) value = detail::converted_for(type, value).value_or(value);
 }
 
 IValue Call::value_for_call(const Value& value, bool is_written, CallBuffers& buffers) {
@@ -136,7 +140,11 @@ void Call::run(const xla::Frame& frame, Device device) const {
 
 void Call::run_with(CallBuffers& buffers) const {
   absl::InlinedVector<IValue, 8> args;
-  for (size_t i = 0; i < arguments_.size(); ++i) args.push_back(value_for_call(arguments_[i], is_written_[i], buffers));
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    IValue& value = args.emplace_back(value_for_call(arguments_[i], is_written_[i], buffers));
+    // A symbolic size may be given for a float.
+    if (arguments_[i].source != Value::Source::Constant && !value.is_tensor()) convert(i, value);
+  }
   const std::vector<Argument>& declared = op_.schema().results;
   absl::InlinedVector<IValue, 4> results(declared.size());
   {

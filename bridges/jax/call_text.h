@@ -33,6 +33,8 @@ class Call {
 
   explicit Call(Reader&& reader);
   void run_with(CallBuffers& buffers) const;
+  // Gives `value` the type of that argument. One that cannot have it is left for the call to refuse.
+  void convert(size_t index, IValue& value) const;
   static IValue value_for_call(const Value& value, bool is_written, CallBuffers& buffers);
 
   detail::BridgedOp op_;

@@ -10,6 +10,8 @@ from keyway.shapes import Sizes, StandIn, infer
 from shape_cases import builtin_overloads, calls_of, with_symbols
 
 jax = pytest.importorskip("jax")
+import keyway.jax  # noqa: E402
+
 core = kw.ops.core
 
 
@@ -59,6 +61,15 @@ def test_a_meta_kernel_in_python_gives_a_list_of_symbolic_shapes(lib):
         ((n, a + 3), kw.int16),
         ((n, b), kw.int16),
     ]
+
+
+def test_a_symbolic_size_may_be_given_for_a_float(lib):
+    define = lib.op("scale(Tensor x, float by, float[] more) -> Tensor", backend="CPU", shapes="x[n] -> x[n]")
+    scale = keyway.jax.expose(define(lambda x, by, more: core.mul(x, by + sum(more))))
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(keyway.jax.TARGET)]
+    export = jax.export.export(jax.jit(lambda x: scale(x, x.shape[0], [0.5, x.shape[0]])), disabled_checks=allowed)
+    exported = export(jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "float32"))
+    assert exported.call(jax.numpy.ones(2)).tolist() == [4.5, 4.5]
 
 
 def test_nothing_is_guessed(plugin_path):
