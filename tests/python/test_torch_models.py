@@ -231,6 +231,65 @@ def test_training_gives_pytorchs_weights(lib, make):
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
+def gradients(run, model, x):
+    with torch.enable_grad():
+        return torch.autograd.grad(run(x).abs().square().mul(x.flip(0)).sum(), list(model.parameters()))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_hook_may_change_the_strides_of_saved_tensors(dynamic):
+    class Model(nn.Linear):
+        def forward(self, x):
+            return super().forward(super().forward(x).tanh()) * self.bias.sin().expand(x.shape)
+
+    model, x = Model(4, 4), torch.randn(5, 4)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, lambda saved: saved):
+        torch.testing.assert_close(gradients(compiled(model, dynamic=dynamic), model, x), gradients(model, model, x))
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("norm", [lambda: nn.LayerNorm(4), lambda: nn.GroupNorm(2, 4), lambda: nn.BatchNorm1d(4)])
+def test_a_kernel_may_give_pytorchs_own_dtype_where_the_trace_has_another(lib, norm, whole):
+    for name in ("layer", "group", "batch") if whole else ():
+        give_kernel(lib, f"aten::native_{name}_norm_backward")
+    model, x = nn.Sequential(nn.Linear(4, 4), norm()), torch.randn(3, 4, 4)
+    run = torch.autocast("cpu")(compiled(model))
+    on_host = gradients(run, model, x)
+    give_kernels_for_what_fell_back(lib)
+    with kw.Compare() as compare:
+        torch.testing.assert_close(gradients(run, model, x), on_host, rtol=0.02, atol=0.02)
+    assert (compare.differences(), compare.calls() > 10) == ([], True)
+
+
+def test_backward_graphs_with_complex_numbers_and_zeros_that_have_no_memory(lib):
+    class Model(nn.Linear):
+        def forward(self, x):
+            return torch.exp(1j * super().forward(x)).real + super().forward(x).sgn()
+
+    model, x = Model(4, 4), torch.randn(5, 4)
+    run = compiled(model)
+    for _ in range(2):
+        torch.testing.assert_close(gradients(run, model, x), gradients(model, model, x))
+        give_kernels_for_what_fell_back(lib, lambda op: op != "aten::_conj")
+
+
+@pytest.mark.parametrize("default", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.float16, torch.bfloat16, torch.float32])
+def test_numbers_and_casts_mean_what_they_do_in_pytorch(dtype, default):
+    def program(x):
+        cube = x.float() ** 3
+        powers = (x**0.3, x**True, 1e5**x, 0.999 ** (x * 18), x.float() * 2**63, torch.div(300, x))
+        return *powers, (-cube).to(torch.int8), cube.to(torch.uint8), 256 - (x * 1)
+
+    kw.load_plugin("opencl")
+    x = torch.tensor([0.3, 2, 7]).to(dtype)
+    torch.set_default_dtype(default)
+    try:
+        torch.testing.assert_close(compiled(program, "opencl")(x), program(x))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True, capture_scalar_outputs=True)
 def test_sizes_and_branches_that_depend_on_the_data(lib):
     def program(x):
@@ -326,6 +385,16 @@ def test_compare_names_a_planted_bug_and_its_calls_become_samples(lib):
     assert {each.op for each in result.failures} == {"aten::gelu"}, str(result)
 
 
+def test_compare_checks_attention_and_names_the_random_kernels_that_it_leaves_out(lib):
+    attention = "aten::_scaled_dot_product_flash_attention_for_cpu"
+    give_kernel(lib, attention, lambda results: (core.mul(results[0], 2), results[1]))
+    give_kernel(lib, "aten::native_dropout")
+    with kw.Compare() as compare:
+        compiled(nn.Sequential(Attention(8, 12), nn.Dropout()))(torch.randn(2, 3, 8, 8))
+    assert [each.op for each in compare.differences()] == [attention]
+    assert "aten::native_dropout is not pure, so it was not compared" in compare.report()
+
+
 @pytest.mark.parametrize(
     ("kernel", "words"),
     [
@@ -380,6 +449,8 @@ def test_a_slip_in_the_name_of_an_operator_is_an_error(lib):
 def test_what_cannot_run_is_refused():
     with pytest.raises(kw.NotFoundError, match="no device 'nochip'"):
         backend("nochip")
+    with pytest.raises(kw.ArgumentError, match="no device mychip:9"):
+        backend("mychip:9")
     with pytest.raises(kw.ArgumentError, match="meta"):
         backend("meta")
     with pytest.raises(kw.NotFoundError, match=r"aten::add\.Nothing is not one overload"):

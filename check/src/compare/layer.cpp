@@ -34,6 +34,7 @@ struct Compare::Record {
   std::vector<Difference> differences{};
   std::map<std::string, int64_t> differences_by_kernel{};  // by the operator's name and then the kernel's origin
   std::map<std::string, Seen> seen{};
+  std::set<std::string> impure{};  // the operators that were left out only for that
 };
 
 namespace {
@@ -67,8 +68,8 @@ bool leaves_memory_unset(const OperatorHandle& op) {
 }
 
 bool can_compare(const OperatorHandle& op, TensorTypeId backend, Args args) {
-  if (backend == kCPU || backend == kMeta || op.coverage(kCPU) == Coverage::Nothing || !is_pure(op) ||
-      leaves_memory_unset(op) || op.name() == "core::as_strided")
+  if (backend == kCPU || backend == kMeta || op.coverage(kCPU) == Coverage::Nothing || leaves_memory_unset(op) ||
+      op.name() == "core::as_strided")
     return false;
   bool can_copy = true;
   for (const IValue& value : args) {
@@ -169,6 +170,10 @@ void compare_call(const OperatorHandle& op, TensorTypeSet below, Args args, Resu
   const TensorTypeId backend = detail::backend_of(below);
   const CompareRecords records = listening_compares();
   if (records.empty() || !can_compare(op, backend, args)) return op.redispatch_boxed(below, args, results);
+  if (!is_pure(op)) {
+    for (const std::lock_guard lock(compare_mutex); const auto& record : records) record->impure.insert(op.name());
+    return op.redispatch_boxed(below, args, results);
+  }
   const ComparedCall call(op, backend, args);
   const int64_t before = differences_found;
   op.redispatch_boxed(below, args, results);
@@ -213,7 +218,9 @@ std::vector<Difference> Compare::differences() const {
 
 std::string Compare::report() const {
   const std::lock_guard lock(compare_mutex);
-  if (record_->calls == 0) return "No call ran a device's kernel, so nothing was compared.\n";
+  std::string left_out;
+  for (const std::string& op : record_->impure) left_out += concat(op, " is not pure, so it was not compared.\n");
+  if (record_->calls == 0 && left_out.empty()) return "No call ran a device's kernel, so nothing was compared.\n";
   std::map<std::string, int64_t> counts = record_->differences_by_kernel;
   std::string text;
   int64_t total = 0;
@@ -225,7 +232,7 @@ std::string Compare::report() const {
                    "\n  ", each.arguments, "\n  ", each.reason, "\n",
                    count > 1 ? concat("  This kernel differed in ", count, " calls in all.\n") : "");
   }
-  return concat(total, " of ", record_->calls, " calls differed from the CPU.\n", text);
+  return concat(total, " of ", record_->calls, " calls differed from the CPU.\n", left_out, text);
 }
 
 std::vector<std::string> Compare::add_samples(Library& library, SourceLine where) const {

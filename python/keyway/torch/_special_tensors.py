@@ -9,8 +9,14 @@ from .._errors import ArgumentError, as_runtime_error
 from ._overload import Overload
 
 
-def _is_lazy(tensor: torch.Tensor) -> bool:
+def is_lazy(tensor: torch.Tensor) -> bool:
+    """Whether its values are not those in its memory."""
     return bool(tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())
+
+
+def resolved(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor, or a copy if it is lazy."""
+    return tensor.clone() if is_lazy(tensor) else tensor
 
 
 def lazy_tensor_kernel(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
@@ -20,10 +26,10 @@ def lazy_tensor_kernel(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
     """
     values = overload.values(args, kwargs)
     for i in overload.written:
-        if any(map(_is_lazy, items_in(values[i]))):
+        if any(map(is_lazy, items_in(values[i]))):
             problem = f"cannot write to '{overload.names[i]}', which is a conjugated or negated view, or has no memory"
             raise as_runtime_error(ArgumentError(f"{overload.name} {problem}."))
-    plain = [tensor.clone() if _is_lazy(tensor) else tensor for tensor in overload.tensors(values)]
+    plain = map(resolved, overload.tensors(values))
     return as_returned(overload.call(overload.with_tensors(values, plain)))
 
 

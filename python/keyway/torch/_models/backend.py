@@ -38,6 +38,7 @@ class Backend:
         place = _core.Stream.default(device).device
         if place.type == "meta":
             raise ArgumentError("A model cannot run on meta, which holds no values.")
+        _core.device_info(place)  # which refuses a device that does not exist
         self._target = Target(_weights.setdefault(place, Weights(place)), frozen_weights)
         self._wants_whole = False
 
@@ -70,17 +71,18 @@ class Backend:
     def __call__(self, captured: GraphModule, example_inputs: list[Any]) -> Any:
         is_weight = [_is_weight(node) for node in captured.graph.find_nodes(op="placeholder")]
 
-        def compile_graph(module: GraphModule, _: list[Any]) -> Any:
+        def compile_graph(module: GraphModule, _: list[Any], is_backward: bool = False) -> Any:
             make_plain(module)
             origins = [
                 getattr(node.meta.get("desc"), "idx", None) for node in module.graph.find_nodes(op="placeholder")
             ]
             weights = {index for index, origin in enumerate(origins) if origin is not None and is_weight[origin]}
-            return program_of(module, self._target, weights)
+            return program_of(module, self._target, weights, is_backward)
 
         decompositions = {
             op: functools.partial(self._decompose, op, each)
             for op, each in core_aten_decompositions().items()
             if op.overloadpacket is not aten.index_fill  # PyTorch 2.10's writes in place, which it then refuses
         }
-        return aot_autograd(fw_compiler=compile_graph, decompositions=decompositions)(captured, example_inputs)
+        compilers = {"fw_compiler": compile_graph, "bw_compiler": functools.partial(compile_graph, is_backward=True)}
+        return aot_autograd(**compilers, decompositions=decompositions)(captured, example_inputs)

@@ -11,10 +11,13 @@ from ..._bridge import base_type, map_items
 from ..._library import Library
 from ..._ops import ops, with_overload
 from .._entry import MEMORY_FORMATS
+from .._special_tensors import resolved
 
 # PyTorch's kernels rank below a user's own for the CPU.
 _RANK = -1
 _DEPENDS_ON_DATA = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
+# PyTorch tags this as random for its `dropout_p`, but refuses any dropout in it.
+_ATTENTION = "aten::_scaled_dot_product_flash_attention_for_cpu"
 
 _library = Library("pytorch")
 _lock = threading.Lock()
@@ -47,7 +50,7 @@ def _for_keyway(result: Any) -> Any:
         return result
     if result.is_meta:
         return ops.core.empty(list(result.shape), _core.TensorOptions(result.dtype, "meta"))
-    return result.resolve_conj().resolve_neg()
+    return resolved(result)
 
 
 def _device_of(results: Any) -> Any:
@@ -83,7 +86,8 @@ def define(op: Any) -> str:
     with _lock:
         is_new = name not in _core.overload_names(name)
         if is_new:
-            _library.define(str(op._schema), pure=torch.Tag.nondeterministic_seeded not in op.tags)
+            is_random = torch.Tag.nondeterministic_seeded in op.tags and name != _ATTENTION
+            _library.define(str(op._schema), pure=not is_random)
         # An extension of PyTorch's that Keyway has loaded may have brought the definition.
         if is_new or (op.namespace == "aten" and name not in _served):
             kernel = _kernel(op, _core.find_schemas(exact)[0])

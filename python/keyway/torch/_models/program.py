@@ -16,7 +16,7 @@ from torch.utils._sympy.printers import PythonPrinter
 from ..._bridge import items_in
 from ..._errors import ArgumentError
 from .steps import Step, is_plain, is_variable, keyway_dtype, tensors_of
-from .values import Target, Value, form_of
+from .values import Target, Value, as_traced, form_of
 
 aten = torch.ops.aten
 
@@ -26,6 +26,10 @@ _SIZE_QUERIES = (aten.sym_size, aten.sym_stride, aten.sym_numel, aten.sym_storag
 
 def _expression(number: Any) -> Any:
     return number.node.expr if isinstance(number, _SYMBOLIC) else sympy.sympify(number)
+
+
+def _is_strided(fake: Any) -> bool:
+    return isinstance(fake, torch.Tensor) and fake.layout == torch.strided
 
 
 def _geometry(tensor: Any) -> list[Any]:
@@ -38,6 +42,9 @@ def _makes_views(node: Node) -> bool:
         return _makes_views(node.args[0])
     is_view = isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "aten" and node.target.is_view
     if not is_view and node.target is not aten._unsafe_view.default:
+        return False
+    # This changes values, though the trace does not mark its result as conjugated if it was given a number.
+    if node.target is aten._conj.default:
         return False
     # This can reach any part of an input's storage, of which the device gets only the input's own elements.
     if node.target is aten.as_strided.default and _owner_of(node.args[0]).op != "call_function":
@@ -64,12 +71,21 @@ def _relies_on_strides(user: Node) -> bool:
     return bool(is_special or op.namespace != "aten")
 
 
+def _source_of(node: Node) -> tuple[Node, tuple[int, ...]]:
+    """The call whose result a node is, and the indices that lead to it among that call's results."""
+    if node.target is not operator.getitem:
+        return node, ()
+    call, path = _source_of(node.args[0])
+    return call, (*path, node.args[1])
+
+
 class _Writer:
-    def __init__(self, module: GraphModule, target: Target, weights: Collection[int]) -> None:
-        self._module, self._target, self._weights = module, target, weights
+    def __init__(self, module: GraphModule, target: Target, weights: Collection[int], is_backward: bool) -> None:
+        self._module, self._target, self._weights, self._is_backward = module, target, weights, is_backward
         self.lines: list[str] = []
-        self.names: dict[str, Any] = {"Value": Value, "math": math, "torch": torch}
+        self.names: dict[str, Any] = {"Value": Value, "math": math, "torch": torch, "as_traced": as_traced}
         self._variables: dict[Node, str] = {}
+        self._steps: dict[Node, Step] = {}
         self._sizes: dict[Any, str] = {}  # the variable that holds each symbol or expression
 
     def _constant(self, value: Any) -> str:
@@ -109,17 +125,30 @@ class _Writer:
         items = "".join(f"{self._argument(item)}, " for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items})"
 
-    def _input(self, node: Node, index: int) -> str:
-        fake, given = node.meta.get("val"), f"inputs[{index}]"
+    def _learn_sizes(self, fake: Any, given: str) -> None:
         if isinstance(fake, _SYMBOLIC):
             self._learn(fake, given)
+        for dim, size in enumerate(fake.shape if _is_strided(fake) else ()):
+            self._learn(size, f"{given}.size({dim})")
+
+    def _learn_strides(self, fake: Any, given: str) -> bool:
+        """Returns whether they had been known."""
+        if not _is_strided(fake):
+            return True
+        known = len(self._sizes)
+        for dim, stride in enumerate(fake.stride()):
+            self._learn(stride, f"{given}.stride({dim})")
+        were_known = len(self._sizes) == known
+        self._learn(fake.storage_offset(), f"{given}.storage_offset()")
+        return were_known
+
+    def _input(self, fake: Any, index: int, has_known_strides: bool) -> str:
+        given = f"inputs[{index}]"
         if not isinstance(fake, torch.Tensor):
             return self._assign(given)
-        if fake.layout == torch.strided:
-            for dim, (size, stride) in enumerate(zip(fake.shape, fake.stride(), strict=True)):
-                self._learn(size, f"{given}.size({dim})")
-                self._learn(stride, f"{given}.stride({dim})")
-            self._learn(fake.storage_offset(), f"{given}.storage_offset()")
+        # PyTorch checks the strides of a forward graph's inputs, but a hook may have changed those of a saved tensor.
+        if self._is_backward and _is_strided(fake):
+            given = f"as_traced({given}, {self._numbers(fake.stride())}, {has_known_strides})"
         maker: Any = ""
         if index in self._weights and is_plain(fake):
             maker = None if any(each.free_symbols for each in _geometry(fake)) else form_of(fake)
@@ -145,8 +174,12 @@ class _Writer:
             for dim, size in enumerate(fake.shape):
                 self._learn(size, f"{name}.sizes()[{dim}]")
             strides = self._numbers(fake.stride()) if any(map(_relies_on_strides, node.users)) else "None"
-            dtype = self._constant(keyway_dtype(fake.dtype))
-            self.lines.append(f"{name}.checked({dtype}, {self._numbers(fake.shape)}, {strides})")
+            check = (
+                f"{name}.checked({self._constant(keyway_dtype(fake.dtype))}, {self._numbers(fake.shape)}, {strides})"
+            )
+            call, path = _source_of(node)
+            step = self._steps[call]
+            self.lines.append(f"{check} or {self._constant(step.check_dtype)}({name}, {path}, {self._operands(step)})")
         return name
 
     def _call(self, node: Node) -> str:
@@ -165,8 +198,11 @@ class _Writer:
             isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
         ):
             raise ArgumentError(f"The graph has {node.target}, which is not a functional operator.")
-        step = Step(node, self._target)
-        return self._result(node, f"{self._constant(step.run)}({', '.join(map(self._argument, step.operands))})")
+        step = self._steps[node] = Step(node, self._target)
+        return self._result(node, f"{self._constant(step.run)}({self._operands(step)})")
+
+    def _operands(self, step: Step) -> str:
+        return ", ".join(map(self._argument, step.operands))
 
     def _output(self, item: Any) -> str:
         fake = item.meta.get("val") if isinstance(item, Node) else None
@@ -189,15 +225,20 @@ class _Writer:
         *nodes, output = self._module.graph.nodes
         last_use = {node: node for node in nodes}
         for node in (*nodes, output):
-            last_use.update(dict.fromkeys([*node.all_input_nodes, _owner_of(node)], node))
+            used = [*node.all_input_nodes, *_source_of(node)[0].all_input_nodes, _owner_of(node)]
+            last_use.update(dict.fromkeys(used, node))
         del last_use[output]
         dropped: dict[Node, list[Node]] = {}
         for node, user in last_use.items():
             dropped.setdefault(user, []).append(node)
 
         inputs = self._module.graph.find_nodes(op="placeholder")
+        fakes = {f"inputs[{index}]": node.meta.get("val") for index, node in enumerate(inputs)}
+        for given, fake in fakes.items():
+            self._learn_sizes(fake, given)
+        were_known = [self._learn_strides(fake, given) for given, fake in fakes.items()]
         for index, node in enumerate(inputs):
-            self._variables[node] = self._input(node, index)
+            self._variables[node] = self._input(node.meta.get("val"), index, were_known[index])
         self.lines.append("inputs.clear()")
         for node in nodes:
             if node.op != "placeholder":
@@ -207,13 +248,15 @@ class _Writer:
         self.lines.append(f"return [{', '.join(map(self._output, output.args[0]))}]")
 
 
-def program_of(module: GraphModule, target: Target, weights: Collection[int]) -> Callable[[list[Any]], list[Any]]:
+def program_of(
+    module: GraphModule, target: Target, weights: Collection[int], is_backward: bool
+) -> Callable[[list[Any]], list[Any]]:
     """A function that takes over the list of a functional graph's inputs. `weights` has the indices of those."""
     for node in module.graph.nodes:
         for value in items_in(node.meta.get("val")):
             if isinstance(value, torch.Tensor) and value.device.type != "cpu":
                 raise ArgumentError(f"The model's tensors must be on the CPU, but {node.name} is on {value.device}.")
-    writer = _Writer(module, target, weights)
+    writer = _Writer(module, target, weights, is_backward)
     writer.write()
     exec(compile("\n ".join(["def run(inputs):", *writer.lines]), "<keyway model>", "exec"), writer.names)
     function = writer.names["run"]

@@ -15,6 +15,23 @@ def _is_number(argument: Any) -> bool:
     return isinstance(value, bool | int | float | complex | torch.SymInt | torch.SymFloat | torch.SymBool)
 
 
+def _dtype_for_numbers(node: Node) -> Any:
+    """The dtype in which a node computes. That is its result's, unless it is a comparison."""
+    result = node.meta["val"]
+    if not isinstance(result, torch.Tensor):
+        return torch.float64
+    fakes = [each.meta["val"] if isinstance(each, Node) else each for each in list(named_arguments(node).values())[:2]]
+    return torch.result_type(*fakes) if result.dtype is torch.bool and len(fakes) == 2 else result.dtype
+
+
+def _wrapped(number: Any, dtype: Any) -> Any:
+    """In arithmetic, an int wraps around where `scalar_tensor` would refuse it."""
+    if type(number) is not int or dtype.is_floating_point or dtype.is_complex or dtype is torch.bool:
+        return number
+    limits = torch.iinfo(dtype)
+    return (number - limits.min) % 2**limits.bits + limits.min
+
+
 def _replace_numbers(module: GraphModule, node: Node) -> None:
     """PyTorch lets a number stand for a tensor in arithmetic. A kernel gets a Scalar overload or a real tensor."""
     named = named_arguments(node)
@@ -29,11 +46,12 @@ def _replace_numbers(module: GraphModule, node: Node) -> None:
     ):
         node.target = overload
         return
-    fakes = [each.meta["val"] if isinstance(each, Node) else each for each in list(named.values())[:2]]
-    dtype = torch.result_type(*fakes) if isinstance(node.meta["val"], torch.Tensor) else torch.float64
+    dtype = _dtype_for_numbers(node)
     for name in numbers:
         with module.graph.inserting_before(node):
-            made = module.graph.call_function(aten.scalar_tensor.default, (named[name],), {"dtype": dtype})
+            made = module.graph.call_function(
+                aten.scalar_tensor.default, (_wrapped(named[name], dtype),), {"dtype": dtype}
+            )
         made.meta["val"] = node.meta["val"].new_empty((), dtype=dtype)
         index = list(named).index(name)
         node.update_arg(index, made) if index < len(node.args) else node.update_kwarg(name, made)

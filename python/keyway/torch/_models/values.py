@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ... import _core
-from ..._errors import KernelError
+from ..._errors import ArgumentError, KernelError
 from ..._ops import ops
 
 Sizes = Sequence[int]
@@ -44,12 +44,33 @@ def _fetch(tensor: _core.Tensor) -> Any:
     return host
 
 
+def _has_strides(host: Any, strides: Sizes) -> bool:
+    """Those of dimensions with one element do not count."""
+    return all(size == 1 or has == wanted for size, has, wanted in zip(host.shape, host.stride(), strides, strict=True))
+
+
 def _with_strides(host: Any, strides: Sizes) -> Any:
     if host.stride() == strides:
         return host
-    if all(size == 1 or has == wanted for size, has, wanted in zip(host.shape, host.stride(), strides, strict=True)):
+    if _has_strides(host, strides):
         return host.as_strided(host.shape, strides)
-    return torch.empty_strided(host.shape, strides, dtype=host.dtype, device="cpu").copy_(host)
+    copy = torch.empty_strided(host.shape, strides, dtype=host.dtype, device="cpu")
+    unrepeated = tuple(slice(1 if stride == 0 else None) for stride in strides)
+    copy[unrepeated] = host[unrepeated]
+    return copy
+
+
+def as_traced(saved: Any, strides: Sizes, are_known: bool) -> Any:
+    """An input of a backward graph, with the strides on which the graph's views rely.
+
+    Unless they `are_known`, some of them have been read from this very tensor, and so mean nothing if it was changed.
+    """
+    if not are_known and not _has_strides(saved, strides):
+        raise ArgumentError(
+            "A hook has changed the strides of a tensor that was saved for the backward pass. Compile the model with "
+            "dynamic=False, or give it contiguous inputs."
+        )
+    return _with_strides(saved, strides)
 
 
 class Weights:
@@ -140,23 +161,32 @@ class Value:
         """For a result, which is never a view."""
         return tuple(self.host.shape) if self.device is None else self.device.shape
 
-    def checked(self, dtype: _core.DType | None, sizes: Sizes, strides: Sizes | None) -> "Value":
-        """Holds a result to what the graph expects of it, and gives it `strides`, on which its views rely."""
+    def checked(self, dtype: _core.DType | None, sizes: Sizes, strides: Sizes | None) -> bool:
+        """Holds a result to the graph's `sizes`, and gives it `strides`, on which its views rely. Returns False if a
+        kernel of the device's has given it another dtype."""
         tensor = self.device
         if tensor is None:
             if strides is not None:
                 if self.host.shape != sizes:
                     raise KernelError(f"{self.origin[1]} gave the shape {self.sizes()}, but PyTorch traced {sizes}.")
                 self.host = _with_strides(self.host, strides)
-        elif not _core.has_form(tensor, dtype, sizes, strides):
-            if strides is None or not _core.has_form(tensor, dtype, sizes, None):
-                raise KernelError(
-                    f"{self.origin}: its kernel for {tensor.device} returned {tensor.dtype}{list(tensor.shape)}, "
-                    f"but PyTorch's returns {dtype}{list(sizes)}."
-                )
+            return True
+        if _core.has_form(tensor, dtype, sizes, strides):
+            return True
+        if tensor.shape != sizes:
+            raise self.unlike(dtype, sizes)
+        if strides is not None and not _core.has_form(tensor, tensor.dtype, sizes, strides):
             self.device = _core.view_of(ops.core.empty([_span(sizes, strides)], tensor.options), sizes, strides, 0)
             ops.core.copy_(self.device, tensor)
-        return self
+        return tensor.dtype is dtype
+
+    def unlike(self, dtype: _core.DType | None, sizes: Sizes) -> KernelError:
+        """The error for a kernel's result that should have had that dtype and those sizes."""
+        tensor = self.on_device()
+        return KernelError(
+            f"{self.origin}: its kernel for {tensor.device} returned {tensor.dtype}{list(tensor.shape)}, "
+            f"but PyTorch's returns {dtype}{list(sizes)}."
+        )
 
     def as_output(self, strides: Sizes) -> Any:
         """PyTorch's tensor, with the strides that the caller has been told of."""
