@@ -44,17 +44,19 @@ std::string text_of(const Type& type, std::string_view mark, bool packs) {
 }
 
 // Whether PyTorch's parser reads a default as Keyway's does.
-bool is_plain_default(const IValue& value, bool is_item = false) {
+bool is_plain_default(const Type& type, const IValue& value, bool is_item = false) {
   if (value.kind() == Value::Float) return std::isnormal(value.to<double>()) || value.to<double>() == 0;
   if (value.kind() == Value::Int) return value.to<int64_t>() != INT64_MIN;
   if (value.kind() == Value::Bool) return true;
   if (is_item) return false;
   if (value.kind() == Value::String)
     return std::ranges::all_of(value.to<std::string_view>(), [](char c) { return c >= ' ' && c <= '~'; });
-  for (size_t i = 0; value.kind() == Value::List && i < value.size(); ++i) {
-    if (!is_plain_default(value.at(i), true)) return false;
+  if (value.kind() != Value::List) return value.is_none();
+  const Type& item = (type.kind == Kind::Optional ? type.items[0] : type).items[0];
+  for (size_t i = 0; i < value.size(); ++i) {
+    if (!is_plain_default(item, value.at(i), true)) return false;
   }
-  return value.kind() == Value::List || value.is_none();
+  return item.kind == Kind::Int || item.kind == Kind::Float || item.kind == Kind::Bool;
 }
 
 }  // namespace
@@ -88,7 +90,7 @@ Signature::Signature(const detail::BridgedOp& op) {
     const IValue value = argument.default_value.value_or(IValue());
     // Where PyTorch cannot read the default, None stands for it. By position, all that follows a default needs one too,
     // and Keyway then refuses the None.
-    const bool takes_none = initial.empty() ? all_positional && after_default : !is_plain_default(value);
+    const bool takes_none = initial.empty() ? all_positional && after_default : !is_plain_default(type, value);
     if (value.kind() == Value::DType) {
       initial = concat(number_of(value.to<DType>()));
     } else if (takes_none && (initial.empty() || type.kind != Kind::Optional)) {

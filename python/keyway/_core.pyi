@@ -288,6 +288,7 @@ class BridgedOp:
 
 @final
 class TorchEntry:
+    detour: Callable[..., Any]
     follow_up: Callable[[Any], None]
     function: Final[Any]
     def __init__(self, function: Any, written: list[tuple[int, str]], users_backward: str, /) -> None: ...

@@ -97,8 +97,8 @@ struct TorchEntry {
   nb::object call(nb::handle args, nb::handle kwargs) const {
     const Helpers& torch = Helpers::get();
     Tensors tensors;
-    if (!is_plain_call(args, kwargs, tensors)) {
-      nb::object returned = call_torch(function, args, kwargs);
+    if (!detour.is_none() || !is_plain_call(args, kwargs, tensors)) {
+      nb::object returned = call_torch(detour.is_none() ? function : detour, args, kwargs);
       if (!follow_up.is_none()) follow_up(returned);
       return returned;
     }
@@ -140,6 +140,7 @@ struct TorchEntry {
   nb::object function;
   std::vector<std::pair<size_t, nb::str>> written;  // the place and the name of each written argument
   nb::str users_backward;                           // what `python_kernels` holds if the user has registered one
+  nb::object detour = nb::none();                   // if set, it takes every call in the place of `function`
   nb::object follow_up = nb::none();                // if set, it is given what each call returns that is not plain
   nb::object recorder = nb::none();                 // a TorchRecorder, or None to leave recording to the kernel
 };
@@ -160,18 +161,17 @@ IValue example_of(nb::handle object, size_t depth = 0) {
 // can convert the arguments for, and would format them for each one before that.
 struct TorchChooser {
   nb::object call(nb::handle args, nb::handle kwargs) {
-    nb::handle entry;
-    try {
-      entry = choose(args, kwargs);
-    } catch (const Error& error) {
-      if (error.code() == ErrorCode::Ambiguous) throw;
+    nb::handle entry = choose(args, kwargs);
+    if (!entry) {
+      // PyTorch takes a 0-d tensor for a number, which Keyway does not.
+      const nb::object changed = Helpers::get().module.attr("with_numbers")(name, args, kwargs ? kwargs : nb::dict());
+      entry = choose(changed[0], changed[1]);
     }
-    // PyTorch converts some arguments that Keyway does not, such as a 0-d tensor to a float.
     return entry ? nb::inst_ptr<TorchEntry>(entry)->call(args, kwargs) : call_torch(function, args, kwargs);
   }
 
-  // Returns an invalid handle if the overload that Keyway chooses has not been exposed.
-  nb::handle choose(nb::handle args, nb::handle kwargs) {
+  // Returns an invalid handle if Keyway chooses no overload, or one that has not been exposed.
+  nb::handle choose(nb::handle args, nb::handle kwargs) try {
     absl::InlinedVector<IValue, 8> given;
     for (const nb::handle each : items_of(args)) given.push_back(example_of(each));
     std::vector<NamedArg> named;
@@ -187,6 +187,9 @@ struct TorchChooser {
       last_entry = found != entries.end() ? nb::handle(found->second) : nb::handle();
     });
     return last_entry;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Ambiguous) throw;
+    return {};
   }
 
   nb::object function;
@@ -217,6 +220,7 @@ nb::class_<Entry> bind_entry(nb::module_& module, const char* name) {
 void bind_torch_entries(nb::module_& module) {
   bind_entry<TorchEntry>(module, "TorchEntry")
       .def(nb::init<nb::object, decltype(TorchEntry::written), nb::str>())
+      .def_rw("detour", &TorchEntry::detour)
       .def_rw("follow_up", &TorchEntry::follow_up)
       .def(
           "record_with", [](TorchEntry& self, const TorchRecorder* recorder) { self.recorder = nb::cast(recorder); },

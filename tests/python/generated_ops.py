@@ -13,7 +13,9 @@ core = kw.ops.core
 TYPES = {
     "Tensor": (["tensor"], []),
     "Tensor?": (["tensor", None], ["None"]),
-    "Tensor[]": ([[], ["tensor"], ["tensor", "tensor"]], []),
+    "Tensor[]": ([[], ["tensor"], ["tensor", "tensor"]], ["[]"]),
+    "Tensor[]?": ([None, ["tensor"], ["tensor", "tensor"]], ["None"]),
+    "Tensor[][]": ([[["tensor"], [], ["tensor", "tensor"]]], []),
     "Tensor?[]": ([[None, "tensor"], ["tensor", None, "tensor"], []], []),
     "int": ([0, -7, 2**40], ["3", "-1"]),
     "SymInt": ([5], ["2"]),
@@ -38,9 +40,9 @@ TYPES = {
     "MemoryFormat": ([0, 2], ["contiguous_format"]),
     "DeviceIndex": ([1], ["0"]),
     "complex": ([1 - 2j], []),
-    "Scalar[]": ([[], [1, 2]], []),
-    "str[]": ([["a", ""], []], []),
-    "int[][]": ([[[1], [], [2, 3]]], []),
+    "Scalar[]": ([[], [1, 2]], ["[]"]),
+    "str[]": ([["a", ""], []], ["[]"]),
+    "int[][]": ([[[1], [], [2, 3]]], ["[]"]),
 }
 KINDS = ["composite", "rule", "meta", "writer"]
 

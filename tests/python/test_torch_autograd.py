@@ -3,6 +3,7 @@
 import keyway as kw
 import numpy as np
 import pytest
+from generated_ops import leaves
 
 torch = pytest.importorskip("torch")
 from keyway.torch import expose  # noqa: E402
@@ -55,6 +56,47 @@ def test_a_random_composite_is_an_error_in_backward_and_not_a_wrong_gradient(lib
     y = expose(lib.op("jitter(Tensor x) -> Tensor")(lambda x: core.mul(x, noise(x.size))))(random(8, grad=True))
     with pytest.raises(kw.KernelError, match="another result"):
         y.sum().backward()
+
+
+def test_a_composite_that_rounds_unlike_the_cpus_kernel_is_not_taken_for_random(lib):
+    op = lib.op("rough(Tensor x) -> Tensor")(lambda x: core.add(core.add(x, 1e6), -1e6))
+    lib.impl(op, "CPU")(lambda x: core.clone(x))
+    x = torch.tensor([0.01], requires_grad=True)
+    assert torch.autograd.grad(expose(op)(x), x)[0] == 1
+
+
+@pytest.mark.parametrize(("type_text", "wrap"), [("Tensor[]?", lambda x: [x]), ("Tensor[][]", lambda x: [[], [x]])])
+def test_tensors_that_pytorchs_dispatcher_does_not_see_are_right_or_refused(lib, type_text, wrap):
+    op = lib.op(f"deep({type_text} xs) -> Tensor")(lambda xs: core.square(leaves(xs, kw.Tensor)[0]))
+    deep, x = expose(op), random(3, grad=True)
+
+    def loss(x):
+        return (deep(wrap(x)) + x).sum()
+
+    torch._dynamo.reset()
+    for run in (loss, torch.compile(loss, fullgraph=True, backend="aot_eager")):
+        torch.testing.assert_close(torch.autograd.grad(run(x), x)[0], 2 * x + 1)
+    assert deep(wrap(torch.tensor(1 + 2j).conj())) == -3 - 4j
+    for transform in (torch.func.grad, torch.func.jacfwd, torch.vmap):
+        with pytest.raises(kw.ArgumentError, match=r"t::deep .* cannot follow"):
+            transform(loss)(x)
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(kw.NoKernelError, match="forward-mode"):
+        loss(forward_ad.make_dual(x.detach(), x.detach()))
+    with pytest.raises(kw.RegistrationError, match="autocast does not see"):
+        expose(op, autocast="lower")
+
+    written = type_text.replace("Tensor", "Tensor(a!)")
+    fill = lib.op(f"fill({written} xs) -> ()")(lambda xs: core.fill_(leaves(xs, kw.Tensor)[0], 2) and None)
+    expose(fill)(wrap(y := torch.ones(1)))
+    assert (y, y._version) == (2, 1)
+
+
+def test_a_list_of_lists_as_a_result_has_a_gradient_but_not_under_torch_func(lib):
+    deep, x = expose(lib.op("deeper(Tensor x) -> Tensor[][]")(lambda x: [[core.square(x)]])), random(grad=True)
+    torch.testing.assert_close(torch.autograd.grad(deep(x)[0][0], x)[0], 2 * x)
+    with pytest.raises(kw.ArgumentError, match="cannot follow"):
+        torch.func.grad(lambda x: deep(x)[0][0])(x)
 
 
 def test_a_composite_that_is_not_pure_needs_a_derivative(lib):
@@ -214,9 +256,16 @@ def test_vmap_keeps_dtypes_writes_batches_and_refuses_what_it_cannot_do(lib, plu
     torch.testing.assert_close(y, x**2)
     noise = expose(lib.op("noise(Tensor x) -> Tensor", pure=False)(lambda x: np.random.default_rng().random(x.shape)))
     assert torch.vmap(noise, randomness="different")(x).unique().numel() == 6
+    noise_ = expose(
+        lib.op("noise_(Tensor! x) -> ()", pure=False)(
+            lambda x: core.copy_(x, np.random.default_rng().random(x.shape)) and None
+        )
+    )
     boxes = torch.tensor([[[0, 0, 1, 1.0], [0, 0, 1, 1]], [[0, 0, 1, 1], [2, 2, 3, 3]]])
     for call, words in [
         (lambda: torch.vmap(noise)(x), "not pure"),
+        (lambda: torch.vmap(lambda row: noise_(row) or row, randomness="same")(x), "not pure"),
+        (lambda: torch.vmap(lambda row: noise_(y) or row, randomness="different")(x), "no batched argument"),
         (lambda: torch.vmap(lambda row: noise(y), randomness="different")(x), "no batched argument"),
         (lambda: torch.vmap(lambda row: expose("core::add_")(y[0], row) or row)(x), "not batched"),
         (lambda: torch.vmap(expose("vision::nms"), (0, None, None))(boxes, torch.ones(2), 0.5), "differ"),

@@ -201,6 +201,14 @@ def test_the_overload_is_the_one_that_keyway_chooses(lib):
     assert which(x, np.int64(3)) == ord("b")
 
 
+def test_a_tensor_that_stands_for_a_number_chooses_the_overload_of_its_kind(lib):
+    for name, type_text in [("a", "int"), ("b", "float"), ("c", "bool")]:
+        lib.op(f"of_kind.{name}(Tensor x, {type_text} k) -> Tensor")(lambda x, k: core.mul(x, k))
+    of_kind, x = expose("t::of_kind"), torch.tensor(True)
+    for k in (2.5, 3, True):
+        torch.testing.assert_close([of_kind(x, torch.tensor(k)), of_kind(x, k=torch.tensor(k))], [x * k, x * k])
+
+
 def test_the_choice_of_overload_does_not_depend_on_the_call_before(lib):
     for name, type_text in [("a", "float"), ("b", "int[]"), ("c", "str"), ("d", "Tensor"), ("e", "float[]")]:
         lib.op(f"again.{name}(Tensor x, {type_text} k) -> Tensor")(lambda x, k, name=name: core.add(x, ord(name)))

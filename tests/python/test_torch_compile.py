@@ -203,6 +203,38 @@ def test_calls_that_are_not_pure_are_neither_dropped_nor_merged(lib, backend):
     assert seen[5:] == ["stamp"] * 3
 
 
+def test_overlapping_writes_of_a_call_that_is_not_pure_are_refused(lib):
+    define = lib.op("bump(Tensor(a!) a, Tensor(b!) b) -> ()", backend="CPU", pure=False)
+    bump = expose(define(lambda a, b: core.add_(a, 1) and core.add_(b, 2) and None))
+
+    def model(x, start):
+        y = x + 1
+        bump(y[:1], y[start:])
+        return y
+
+    run = torch.compile(model, fullgraph=True, backend="aot_eager", dynamic=False)
+    assert run(torch.zeros(2), 1).tolist() == [2, 3]
+    with pytest.raises(Exception, match=r"t::bump .* may overlap"):
+        run(torch.ones(2), 0)
+
+
+def test_a_derivative_that_comes_after_expose_changes_the_key_of_pytorchs_cache(lib):
+    op = lib.op("late(Tensor a, Tensor b) -> Tensor", backend="CPU", shapes="a[n], b[n] -> a[n]")(
+        lambda a, b: core.add(a, b)
+    )
+    late, tags = expose(op), []
+
+    def note_tag(module, inputs):
+        tags.append(torch.compiler.config.cache_key_tag)
+        return module
+
+    for constant in ([], ["b"]):
+        lib.derivative(op, constant=constant)(lambda call: [call.grad(), call.grad()])
+        torch._dynamo.reset()
+        torch.compile(lambda x: late(x, x), backend=note_tag)(torch.ones(2))
+    assert tags[0] != tags[1]
+
+
 def test_a_changed_rule_changes_the_key_of_pytorchs_cache(lib):
     op, tags = lib.define("ruled(Tensor x) -> Tensor"), []
     for rule in ("x[n] -> x[n]", "x[n] -> x[2 * n]", "x[n] -> x[n]"):

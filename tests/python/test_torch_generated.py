@@ -12,7 +12,7 @@ from keyway.torch import expose  # noqa: E402
 
 FORMATS = {0: torch.contiguous_format, 2: torch.channels_last}
 # PyTorch cannot save a program with these types, whoever defines the operator.
-NOT_SAVED = {"complex", "Scalar[]", "int[][]", "Tensor?[]"}
+NOT_SAVED = {"complex", "Scalar[]", "int[][]", "Tensor?[]", "Tensor[][]"}
 
 
 class Model(torch.nn.Module):

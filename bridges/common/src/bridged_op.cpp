@@ -176,7 +176,7 @@ void BridgedOp::check_repeatable(Args args, Args results) const {
   bool repeats = is_pure(op_);
   // The built-in operators need no check, and on a GPU comparing would make the host wait.
   if (repeats && !op_.name().starts_with("core::") && std::ranges::all_of(tensors_in(results), is_on_cpu)) {
-    const ExcludeGuard unrecorded(autograd_id());
+    // This call is recorded too, or else a backend's own kernel would take it.
     std::vector<IValue> again(results.size());
     op_.call_boxed(args, again);
     repeats = std::ranges::equal(tensors_in(results), tensors_in(again), [](const Tensor& a, const Tensor& b) {

@@ -23,6 +23,10 @@ def check_policy(policy: Policy, overloads: Sequence[Overload]) -> None:
         )
     if all(overload.written for overload in overloads):
         raise RegistrationError(f"{overloads[0].name} writes to a tensor, so autocast cannot cast its arguments.")
+    if any(overload.nested_arguments for overload in overloads):
+        raise RegistrationError(
+            f"{overloads[0].name} takes tensors in an optional list or a list of lists, which autocast does not see."
+        )
 
 
 def autocast_kernel(policy: Policy, device: str, overload: Overload, /, *args: Any, **kwargs: Any) -> Any:

@@ -69,7 +69,15 @@ def _refuse_tangents(overload: Overload, tensors: list[Any], results: list[Any])
 
 
 def autograd_kernel(overload: Overload, keyset: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Records a call for the backward pass, and tells autograd of its writes."""
+    """The kernel for PyTorch's Autograd keys."""
+    below = functools.partial(overload.function.redispatch, keyset & torch._C._after_autograd_keyset)
+    return call_with_autograd(overload, below, args, kwargs)
+
+
+def call_with_autograd(
+    overload: Overload, below: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Makes a call with `below`, records it for the backward pass, and tells autograd of its writes."""
     values = overload.values(args, kwargs)
     tensors = overload.tensors(values)
     needs_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
@@ -85,7 +93,7 @@ def autograd_kernel(overload: Overload, keyset: Any, /, *args: Any, **kwargs: An
         needs_grad = False  # the user has registered a backward, which has recorded the call
     else:
         with torch._C._AutoDispatchBelowAutograd():
-            returned = overload.function.redispatch(keyset & torch._C._after_autograd_keyset, *args, **kwargs)
+            returned = below(*args, **kwargs)
     if forward_ad._current_level >= 0:
         _refuse_tangents(overload, tensors, overload.result_tensors(overload.listed(returned)))
     if not needs_grad or not overload.tensor_results:

@@ -1,6 +1,7 @@
 """What is added to a call in a compiled graph, where the call alone would not be safe."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from .._bridge import items_in
+from .._errors import ArgumentError, as_runtime_error
 from ._overload import Overload
 
 
@@ -35,6 +37,12 @@ def _check_traced_shapes(check_shape: Callable[..., None], overload: Overload, r
             check_shape(tensor, tensor.shape, overload.name)
 
 
+def _may_overlap(first: Any, second: Any) -> bool:
+    if first is second or not torch._C._is_alias_of(first, second):
+        return False
+    return bool(torch._C._dynamo.guards.compute_overlapping_tensors([first, second], symbolic=True))
+
+
 def ordering_rule(
     ordered_copy: Callable[[Any], Any], overload: Overload, mode: Any, function: Any, types: Any, args: Any, kwargs: Any
 ) -> Any:
@@ -45,6 +53,10 @@ def ordering_rule(
     """
     values = overload.values(args, kwargs)
     originals = items_in([values[i] for i in overload.written])
+    for pair in itertools.combinations(originals, 2):
+        if _may_overlap(*pair):
+            problem = "is not pure, so compiled code cannot give it two tensors to write that may overlap"
+            raise as_runtime_error(ArgumentError(f"{overload.name} {problem}."))
     with mode:
         copies = {id(tensor): ordered_copy(tensor) for tensor in originals}
     values = overload.with_tensors(values, (copies.get(id(tensor), tensor) for tensor in overload.tensors(values)))

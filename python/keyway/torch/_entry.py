@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .. import _core
+from .._bridge import base_type
 
 
 def _address_in_c10(symbol: str) -> int:
@@ -46,6 +47,22 @@ def example_of(value: object) -> object:
     if type(value) in _EXAMPLES:
         return _EXAMPLES[type(value)]
     return value if isinstance(value, torch.dtype | torch.device | numbers.Number) else NotImplemented
+
+
+def with_numbers(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """For choosing an overload: a call's arguments, with a number of the same kind for each 0-d tensor in a place where
+    no overload takes a tensor."""
+    arguments = [pair for schema in _core.find_schemas(name) for pair in enumerate(schema.arguments)]
+    for_tensors = {place for i, each in arguments if base_type(each) == "Tensor" for place in (i, each.name)}
+
+    def example(place: int | str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [example(place, item) for item in value]
+        if place in for_tensors or not isinstance(value, Tensor) or value.ndim > 0:
+            return value
+        return torch._prims_common.dtype_to_type(value.dtype)(1)
+
+    return tuple(example(*each) for each in enumerate(args)), {key: example(key, each) for key, each in kwargs.items()}
 
 
 def install_entries(packet: Any, exposed: Container[str]) -> None:

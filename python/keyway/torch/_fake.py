@@ -190,15 +190,11 @@ class _Call:
         return self._overload.with_result_tensors(results, tensors)
 
 
-def fake_kernel(overload: Overload, may_guess: bool) -> Callable[..., Any]:
+def fake_call(overload: Overload, may_guess: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """With `may_guess`, a Meta kernel that cannot take symbolic sizes may be taken to be elementwise."""
-
-    def kernel(*args: Any, **kwargs: Any) -> Any:
-        if not overload.results:
-            return None
-        try:
-            return as_returned(_Call(overload, overload.values(args, kwargs)).results(may_guess))
-        except Error as error:
-            raise as_runtime_error(error) from None
-
-    return kernel
+    if not overload.results:
+        return None
+    try:
+        return as_returned(_Call(overload, overload.values(args, kwargs)).results(may_guess))
+    except Error as error:
+        raise as_runtime_error(error) from None

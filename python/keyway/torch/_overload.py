@@ -19,6 +19,11 @@ def find_in_torch(target: str) -> Any:
     return None if packet is None else getattr(packet, overload or "default", None)
 
 
+def _is_nested(part: Any) -> bool:
+    """Whether an argument or a result of PyTorch's has a list inside an optional or another list."""
+    return "[List[" in str(part.type)
+
+
 class Overload(Bridged):
     """Its name and schema in PyTorch, and how calls pass between the two."""
 
@@ -32,15 +37,23 @@ class Overload(Bridged):
         self.target = f"keyway_backward{order}_{name}" if order else name
         self.signature, self.packed_signature = find_op("pytorch::signatures")(name, order)
         try:
-            self._declared = torch._C.parse_schema(self.target + self.signature).arguments
+            schema = torch._C.parse_schema(self.target + self.signature)
         except (RuntimeError, IndexError) as error:
             reason = str(error).strip().partition("\n")[0]
             raise RegistrationError(
                 f"{name} cannot be exposed: PyTorch cannot read {self.signature}: {reason}"
             ) from None
-        self.positional_count = sum(not each.kwarg_only for each in self._declared)
-        self.names = [each.name for each in self._declared]
-        self._defaults = [each.default_value for each in self._declared]
+        declared = schema.arguments
+        self.positional_count = sum(not each.kwarg_only for each in declared)
+        self.names = [each.name for each in declared]
+        self._defaults = [each.default_value for each in declared]
+        self.nested_arguments = [i for i in self.tensor_arguments if _is_nested(declared[i])]
+        self.has_nested_result = any(_is_nested(schema.returns[i]) for i in self.tensor_results)
+
+    @property
+    def may_be_random(self) -> bool:
+        """Whether two calls with the same arguments may give or write different values."""
+        return not self.is_pure and bool(self.results or self.written)
 
     def backward(self) -> Self:
         """The next order, which is registered."""

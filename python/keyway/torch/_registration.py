@@ -16,7 +16,8 @@ from ._autocast import Policy, autocast_kernel
 from ._autograd import Keyway, autograd_kernel
 from ._compiling import ordering_rule
 from ._entry import install_entries
-from ._fake import fake_kernel
+from ._fake import fake_call
+from ._nested import call_with_nested_tensors
 from ._overload import Overload, find_in_torch
 from ._packing import packing_kernel
 from ._special_tensors import dead_wrapper_kernel, lazy_tensor_kernel
@@ -52,15 +53,6 @@ def _define(target: str, signature: str, is_pure: bool) -> Any:
     return find_in_torch(target)
 
 
-def _update_cache_key(target: str, description: object) -> None:
-    """PyTorch finds compiled code in its cache on disk by the names of the operators alone. This adds to the key what
-    that code takes for granted of them, so that a changed rule or derivative cannot meet stale code."""
-    _descriptions[target] = repr(description)
-    digest = zlib.crc32(repr((_core.version, sorted(_descriptions.items()))).encode())
-    users_tag = torch.compiler.config.cache_key_tag.partition(" keyway:")[0]
-    torch.compiler.config.cache_key_tag = f"{users_tag} keyway:{digest}"
-
-
 class ExposedOverload(Overload):
     """An overload that can register itself."""
 
@@ -85,14 +77,26 @@ class ExposedOverload(Overload):
             install_entries(self.function.overloadpacket, _definitions)
             self.recorder = _core.TorchRecorder(self.native, self, Keyway.apply)
             is_differentiable = bool(self.tensor_arguments and self.tensor_results and not self.written)
+            entry = self.function._op
             # Autocast's casts must be recorded before the call is.
-            self.function._op.record_with(self.recorder if is_differentiable and autocast is None else None)
-            if self.order == 0:
-                facts = (self.signature, _core.rule_text(self.name), self.is_pure, self.native.needs())
-                _update_cache_key(self.target, (facts, symbolic, autocast))
+            entry.record_with(self.recorder if is_differentiable and autocast is None else None)
+            if self.nested_arguments or self.has_nested_result:
+                entry.detour = functools.partial(call_with_nested_tensors, self, entry.function)
+            self._update_cache_key(symbolic, autocast)
         # Compiled code that PyTorch loads from its cache calls the backward without having traced it.
         if self.order == 0 and is_differentiable:
             self.backward()
+
+    def _update_cache_key(self, symbolic: bool, autocast: Policy) -> None:
+        """PyTorch finds compiled code in its cache on disk by the names of the operators alone. This adds to the key
+        what that code takes for granted of them, so that a changed rule or derivative cannot meet stale code."""
+        if self.order > 0:
+            return
+        facts = (self.signature, _core.rule_text(self.name), self.is_pure, self.native.needs())
+        _descriptions[self.target] = repr((facts, symbolic, autocast))
+        digest = zlib.crc32(repr((_core.version, sorted(_descriptions.items()))).encode())
+        users_tag = torch.compiler.config.cache_key_tag.partition(" keyway:")[0]
+        torch.compiler.config.cache_key_tag = f"{users_tag} keyway:{digest}"
 
     def _register_kernel(self, library: Any) -> None:
         native = self.target
@@ -107,7 +111,12 @@ class ExposedOverload(Overload):
             for key in keys:
                 library.impl(self.target, functools.partial(kernel, self), key, **options)
 
-        torch.library.register_fake(self.target, fake_kernel(self, symbolic), lib=library, allow_override=True)
+        def fake(*args: Any, **kwargs: Any) -> Any:
+            # The operator may have got a rule or a derivative since it was exposed.
+            self._update_cache_key(symbolic, autocast)
+            return fake_call(self, symbolic, args, kwargs)
+
+        torch.library.register_fake(self.target, fake, lib=library, allow_override=True)
         # These are not the key "Autograd", which is left for a backward of the user's own.
         add(autograd_kernel, "AutogradCPU", "AutogradCUDA", "AutogradMeta", with_keyset=True)
         # PyTorch has no batching for a tensor that must be passed by name, as `out` must.
@@ -119,7 +128,7 @@ class ExposedOverload(Overload):
         if autocast is not None and not self.written:
             for device in ("cpu", "cuda"):
                 add(functools.partial(autocast_kernel, autocast, device), f"Autocast{device.upper()}")
-        if not self.is_pure and self.results:
+        if self.may_be_random:
             add(unbatched_call_kernel, "FuncTorchVmapMode", with_keyset=True)
         if not self.is_pure and self.written:
             rule = functools.partial(ordering_rule, _helper("ordered_copy", is_pure=False), self)

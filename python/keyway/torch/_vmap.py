@@ -36,7 +36,7 @@ def _looped(overload: Overload, values: list[Any], is_batched: list[bool], count
 
 def vmap_rule(overload: Overload, info: Any, in_dims: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     """Passes the batch through one call where the operator allows that, and otherwise makes a call for each."""
-    if not overload.is_pure and overload.results and info.randomness != "different":
+    if overload.may_be_random and info.randomness != "different":
         raise _refuse(overload, 'is not pure, so each call may differ. Give vmap randomness="different"')
     values = overload.values(args, kwargs)
     given = [i for i in overload.tensor_arguments if i < len(args)]
