@@ -95,7 +95,7 @@ def tensor(data: object, dtype: object = None, device: object = None) -> Tensor:
     any has a dimension, and else as `bool`, `int64`, `float32` or `complex64`. A number that the dtype cannot stand for
     is an error.
     """
-    if hasattr(data, "__dlpack__"):
+    if _core.is_array(data):
         source = from_dlpack(data)
     else:
         shape, numbers, arrays = _flatten(data)

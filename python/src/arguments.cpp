@@ -99,7 +99,7 @@ const Tensor* Arguments::import_array(nb::handle object) {
   } else if (is_torch_tensor(object)) {
     kind = Kind::Torch;
     imported = from_torch(object);
-  } else if (exchange_api_of(object) != nullptr || (!object.is_type() && nb::hasattr(object, "__dlpack__"))) {
+  } else if (is_array(object)) {
     imported = import_dlpack(object);
   } else {
     return nullptr;
@@ -184,6 +184,11 @@ void Arguments::end_loans() const noexcept {
   for (const Source& source : sources_) {
     if (source.imported.loan != nullptr) end_loan_with_call(source.imported);
   }
+}
+
+bool is_array(nb::handle object) {
+  if (object.is_type() || is_numpy_scalar(object)) return false;
+  return exchange_api_of(object) != nullptr || nb::hasattr(object, "__dlpack__");
 }
 
 IValue value_from(nb::handle object) {

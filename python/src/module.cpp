@@ -92,6 +92,7 @@ void bind_tensor_functions(nb::module_& module) {
   using Tensors = std::vector<Tensor>;
   using Named = std::pair<const char*, Tensor (*)(const Tensor&)>;
   module.def("from_dlpack", from_dlpack);
+  module.def("is_array", is_array, nb::arg().none());
   for (const auto& [name, function] : {Named{"requires_grad", &requires_grad}, Named{"detach", &detach}}) {
     module.def(name, [function](nb::handle object) {
       Arguments arguments;

@@ -114,6 +114,9 @@ class Arguments {
   bool has_lenders_ = false;
 };
 
+// Whether the object offers its memory through DLPack. NumPy's scalars do since 2.6, but are numbers to Keyway.
+bool is_array(nb::handle object);
+
 // Converts an object outside any call. Its tensors are ready for use on the thread's current streams.
 IValue value_from(nb::handle object);
 // Where a tensor is meant: `object`, or a 0-d array if it is one of NumPy's scalars, which NumPy gives for a 0-d

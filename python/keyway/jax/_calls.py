@@ -39,7 +39,7 @@ def check_types(schema: _core.Schema) -> None:
 
 def is_array(item: Any) -> bool:
     """Whether it is one of JAX's arrays or tracers, or another library's array."""
-    return isinstance(item, jax.Array) or hasattr(type(item), "__dlpack__")
+    return isinstance(item, jax.Array) or _core.is_array(item)
 
 
 def split(op: Bridged, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:

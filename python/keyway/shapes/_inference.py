@@ -33,7 +33,7 @@ def _leaves(value: Any) -> list[Any]:
 
 
 def _is_array(value: object) -> bool:
-    return type(value) is StandIn or hasattr(value, "__dlpack__")
+    return type(value) is StandIn or _core.is_array(value)
 
 
 def _is_symbolic(value: object) -> bool:
