@@ -91,6 +91,15 @@ nb::object call_torch(nb::handle function, nb::handle args, nb::handle kwargs) {
   throw_from_exposed(failure);
 }
 
+// Tells autograd that an argument's tensors are being written.
+void note_writes_to(nb::handle value, size_t depth = 0) {
+  if (is_torch_tensor(value)) {
+    Helpers::get().note_writes(nb::make_tuple(value));
+  } else if (is_sequence(value) && depth < kMaxNesting) {
+    for (const nb::handle item : items_of(value)) note_writes_to(item, depth + 1);
+  }
+}
+
 // The function of one overload. The operator's Autograd kernel is written in Python, and PyTorch takes several times as
 // long to call it as to call the rest. So this passes it by for a plain call, and does its work here.
 struct TorchEntry {
@@ -98,6 +107,8 @@ struct TorchEntry {
     const Helpers& torch = Helpers::get();
     Tensors tensors;
     if (!detour.is_none() || !is_plain_call(args, kwargs, tensors)) {
+      // The Autograd kernel tells of writes, but does not run in inference mode.
+      if (torch.is_excluded != nullptr && torch.is_excluded(torch.autograd_key)) note_writes(args, kwargs);
       nb::object returned = call_torch(detour.is_none() ? function : detour, args, kwargs);
       if (!follow_up.is_none()) follow_up(returned);
       return returned;
@@ -131,9 +142,7 @@ struct TorchEntry {
     for (const auto& [index, name] : written) {
       nb::handle value = index < items_of(args).size() ? items_of(args)[index] : nullptr;
       if (!value && kwargs) value = PyDict_GetItem(kwargs.ptr(), name.ptr());
-      Tensors tensors;
-      if (value) gather_plain(value, tensors);
-      for (const nb::handle tensor : tensors) Helpers::get().note_writes(nb::make_tuple(tensor));
+      if (value) note_writes_to(value);
     }
   }
 
@@ -163,9 +172,9 @@ struct TorchChooser {
   nb::object call(nb::handle args, nb::handle kwargs) {
     nb::handle entry = choose(args, kwargs);
     if (!entry) {
-      // PyTorch takes a 0-d tensor for a number, which Keyway does not.
-      const nb::object changed = Helpers::get().module.attr("with_numbers")(name, args, kwargs ? kwargs : nb::dict());
-      entry = choose(changed[0], changed[1]);
+      // PyTorch takes a tensor with one element for a number, which Keyway does not.
+      const nb::list readings(Helpers::get().module.attr("with_numbers")(name, args, kwargs ? kwargs : nb::dict()));
+      for (size_t i = 0; !entry && i < readings.size(); ++i) entry = choose(readings[i][0], readings[i][1]);
     }
     return entry ? nb::inst_ptr<TorchEntry>(entry)->call(args, kwargs) : call_torch(function, args, kwargs);
   }

@@ -7,7 +7,7 @@ from generated_ops import leaves
 
 torch = pytest.importorskip("torch")
 from keyway.torch import expose  # noqa: E402
-from torch_support import random  # noqa: E402
+from torch_support import TRACED, random  # noqa: E402
 
 core = kw.ops.core
 
@@ -74,12 +74,15 @@ def test_tensors_that_pytorchs_dispatcher_does_not_see_are_right_or_refused(lib,
         return (deep(wrap(x)) + x).sum()
 
     torch._dynamo.reset()
-    for run in (loss, torch.compile(loss, fullgraph=True, backend="aot_eager")):
+    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
+    for run in (loss, compiled) if type_text in TRACED else (loss,):
         torch.testing.assert_close(torch.autograd.grad(run(x), x)[0], 2 * x + 1)
     assert deep(wrap(torch.tensor(1 + 2j).conj())) == -3 - 4j
     for transform in (torch.func.grad, torch.func.jacfwd, torch.vmap):
         with pytest.raises(kw.ArgumentError, match=r"t::deep .* cannot follow"):
             transform(loss)(x)
+    with pytest.raises(kw.ArgumentError, match="cannot follow"):
+        torch.func.grad(lambda factor: factor * loss(x))(torch.ones(()))
     forward_ad = torch.autograd.forward_ad
     with forward_ad.dual_level(), pytest.raises(kw.NoKernelError, match="forward-mode"):
         loss(forward_ad.make_dual(x.detach(), x.detach()))
@@ -90,6 +93,16 @@ def test_tensors_that_pytorchs_dispatcher_does_not_see_are_right_or_refused(lib,
     fill = lib.op(f"fill({written} xs) -> ()")(lambda xs: core.fill_(leaves(xs, kw.Tensor)[0], 2) and None)
     expose(fill)(wrap(y := torch.ones(1)))
     assert (y, y._version) == (2, 1)
+    with torch.inference_mode():
+        torch.ops.t.fill(wrap(y))
+    assert y._version == 2
+
+
+def test_a_write_in_inference_mode_is_counted_under_a_mode_too():
+    x = torch.ones(1)
+    with torch.inference_mode(), torch.device("cpu"):
+        expose("core::square_")(x)
+    assert x._version > 0
 
 
 def test_a_list_of_lists_as_a_result_has_a_gradient_but_not_under_torch_func(lib):

@@ -204,9 +204,11 @@ def test_the_overload_is_the_one_that_keyway_chooses(lib):
 def test_a_tensor_that_stands_for_a_number_chooses_the_overload_of_its_kind(lib):
     for name, type_text in [("a", "int"), ("b", "float"), ("c", "bool")]:
         lib.op(f"of_kind.{name}(Tensor x, {type_text} k) -> Tensor")(lambda x, k: core.mul(x, k))
+    lib.op("of_kind.d(Tensor x, Tensor k, Tensor more) -> Tensor")(lambda x, k, more: more)
     of_kind, x = expose("t::of_kind"), torch.tensor(True)
     for k in (2.5, 3, True):
         torch.testing.assert_close([of_kind(x, torch.tensor(k)), of_kind(x, k=torch.tensor(k))], [x * k, x * k])
+    assert of_kind(x, torch.tensor([2.5])) == of_kind(x, np.array(2.5)) == 2.5
 
 
 def test_the_choice_of_overload_does_not_depend_on_the_call_before(lib):

@@ -216,6 +216,8 @@ def test_overlapping_writes_of_a_call_that_is_not_pure_are_refused(lib):
     assert run(torch.zeros(2), 1).tolist() == [2, 3]
     with pytest.raises(Exception, match=r"t::bump .* may overlap"):
         run(torch.ones(2), 0)
+    with pytest.raises(Exception, match="may overlap"):
+        torch.compile(lambda x: bump((y := x + 1)[1:], y.view(torch.int16)[2:]), backend="aot_eager")(torch.ones(2))
 
 
 def test_a_derivative_that_comes_after_expose_changes_the_key_of_pytorchs_cache(lib):

@@ -9,6 +9,7 @@ from generated_ops import TYPES, generate, leaves, mapped
 
 torch = pytest.importorskip("torch")
 from keyway.torch import expose  # noqa: E402
+from torch_support import TRACED  # noqa: E402
 
 FORMATS = {0: torch.contiguous_format, 2: torch.channels_last}
 # PyTorch cannot save a program with these types, whoever defines the operator.
@@ -61,13 +62,13 @@ def test_eager(lib, seed):
 @pytest.mark.parametrize("seed", range(2 * len(TYPES)))
 def test_compiled(lib, seed):
     torch._dynamo.reset()
-    case = generate(lib, seed)
+    case = generate(lib, seed, TRACED)
     assert_agrees(case, torch.compile(Model(case), fullgraph=True, dynamic=seed % 3 > 0, backend="aot_eager"))
 
 
 @pytest.mark.parametrize("seed", range(2 * len(TYPES), 4 * len(TYPES)))
 def test_exported(lib, seed):
-    case = generate(lib, seed)
+    case = generate(lib, seed, TRACED)
     tensors = tuple(torch.tensor(each) for each in leaves((case.args, case.kwargs), np.ndarray))
     program = torch.export.export(Model(case), tensors)
     if not NOT_SAVED & set(case.types):

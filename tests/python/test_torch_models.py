@@ -273,6 +273,21 @@ def test_backward_graphs_with_complex_numbers_and_zeros_that_have_no_memory(lib)
         give_kernels_for_what_fell_back(lib, lambda op: op != "aten::_conj")
 
 
+def test_a_changing_size_wraps_around_in_a_narrow_dtype():
+    def program(x):
+        return x.shape[0] - x
+
+    x = torch.arange(300).to(torch.uint8)
+    torch.testing.assert_close(compiled(program, dynamic=True)(x), program(x))
+
+
+def test_a_backward_graph_may_be_given_none():
+    x, eigenvalues = torch.randn(3, 3, dtype=torch.complex128, requires_grad=True), torch.linalg.eigvals
+    with torch.enable_grad():
+        runs = (compiled(lambda x: eigenvalues(x)), eigenvalues)
+        torch.testing.assert_close(*(torch.autograd.grad(run(x).abs().sum(), x) for run in runs))
+
+
 @pytest.mark.parametrize("default", [torch.float32, torch.float64])
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.float16, torch.bfloat16, torch.float32])
 def test_numbers_and_casts_mean_what_they_do_in_pytorch(dtype, default):

@@ -40,6 +40,8 @@ def _check_traced_shapes(check_shape: Callable[..., None], overload: Overload, r
 def _may_overlap(first: Any, second: Any) -> bool:
     if first is second or not torch._C._is_alias_of(first, second):
         return False
+    if first.itemsize != second.itemsize:
+        return True  # PyTorch's test counts in elements
     return bool(torch._C._dynamo.guards.compute_overlapping_tensors([first, second], symbolic=True))
 
 

@@ -2,13 +2,13 @@
 
 import ctypes
 import numbers
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 import torch
 
 from .. import _core
-from .._bridge import base_type
+from .._bridge import base_type, map_items
 
 
 def _address_in_c10(symbol: str) -> int:
@@ -49,20 +49,22 @@ def example_of(value: object) -> object:
     return value if isinstance(value, torch.dtype | torch.device | numbers.Number) else NotImplemented
 
 
-def with_numbers(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """For choosing an overload: a call's arguments, with a number of the same kind for each 0-d tensor in a place where
-    no overload takes a tensor."""
-    arguments = [pair for schema in _core.find_schemas(name) for pair in enumerate(schema.arguments)]
-    for_tensors = {place for i, each in arguments if base_type(each) == "Tensor" for place in (i, each.name)}
+def _as_number(value: Any) -> Any:
+    """For a tensor or an array with one element, a number of the same kind. It ties compiled code to no value."""
+    if isinstance(value, Tensor):
+        return torch._prims_common.dtype_to_type(value.dtype)(1) if value.numel() == 1 else value
+    return value.item() if hasattr(type(value), "__array_interface__") and value.size == 1 else value
 
-    def example(place: int | str, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [example(place, item) for item in value]
-        if place in for_tensors or not isinstance(value, Tensor) or value.ndim > 0:
-            return value
-        return torch._prims_common.dtype_to_type(value.dtype)(1)
 
-    return tuple(example(*each) for each in enumerate(args)), {key: example(key, each) for key, each in kwargs.items()}
+def with_numbers(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """For choosing an overload: a call's arguments as each overload would read them, which is as numbers wherever it
+    takes no tensor."""
+    for schema in _core.find_schemas(name):
+        places = enumerate(schema.arguments)
+        for_tensors = {place for i, each in places if base_type(each) == "Tensor" for place in (i, each.name)}
+        given: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
+        read = [value if place in for_tensors else map_items(_as_number, value) for place, value in given]
+        yield read[: len(args)], dict(zip(kwargs, read[len(args) :], strict=True))
 
 
 def install_entries(packet: Any, exposed: Container[str]) -> None:

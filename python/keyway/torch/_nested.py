@@ -11,7 +11,7 @@ import torch
 from .._bridge import items_in
 from .._errors import ArgumentError, as_runtime_error
 from ._autograd import call_with_autograd
-from ._entry import is_wrapped
+from ._entry import has_transforms, is_wrapped
 from ._overload import Overload
 from ._special_tensors import is_lazy, lazy_tensor_kernel
 
@@ -26,9 +26,11 @@ def call_with_nested_tensors(overload: Overload, function: Callable[..., Any], /
     values = overload.values(args, kwargs)
     nested = _tensors_in([values[i] for i in overload.nested_arguments])
     seen = _tensors_in([values[i] for i in overload.tensor_arguments if i not in overload.nested_arguments])
-    if any(map(is_wrapped, nested + seen if overload.has_nested_result else nested)):
+    unfollowed = nested + seen if overload.has_nested_result else nested
+    if has_transforms() and any(is_wrapped(tensor) or tensor.requires_grad for tensor in unfollowed):
         problem = "has tensors in an optional list or a list of lists, where torch.func cannot follow them"
-        raise as_runtime_error(ArgumentError(f"{overload.name} {problem}. Declare a Tensor[] or a Tensor?[]."))
+        remedy = "Declare a Tensor[] or a Tensor?[], with no default"
+        raise as_runtime_error(ArgumentError(f"{overload.name} {problem}. {remedy}."))
     if any(map(is_lazy, nested)):
         return lazy_tensor_kernel(overload, *args, **kwargs)
     is_below_autograd = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradFunctionality)

@@ -24,12 +24,19 @@ def _dtype_for_numbers(node: Node) -> Any:
     return torch.result_type(*fakes) if result.dtype is torch.bool and len(fakes) == 2 else result.dtype
 
 
-def _wrapped(number: Any, dtype: Any) -> Any:
-    """In arithmetic, an int wraps around where `scalar_tensor` would refuse it."""
-    if type(number) is not int or dtype.is_floating_point or dtype.is_complex or dtype is torch.bool:
-        return number
-    limits = torch.iinfo(dtype)
-    return (number - limits.min) % 2**limits.bits + limits.min
+def _tensor_for(module: GraphModule, user: Node, number: Any, dtype: Any) -> Node:
+    """Adds a 0-d tensor with the number's value before `user`."""
+
+    def add(op: Any, argument: Any, dtype: Any) -> Node:
+        with module.graph.inserting_before(user):
+            made = module.graph.call_function(op, (argument,), {"dtype": dtype})
+        made.meta["val"] = user.meta["val"].new_empty((), dtype=dtype)
+        return made
+
+    # In arithmetic an int that is too large wraps around, as in a cast, but `scalar_tensor` would refuse it.
+    if dtype in (torch.uint8, torch.int8, torch.int16, torch.int32):
+        return add(aten._to_copy.default, add(aten.scalar_tensor.default, number, torch.int64), dtype)
+    return add(aten.scalar_tensor.default, number, dtype)
 
 
 def _replace_numbers(module: GraphModule, node: Node) -> None:
@@ -48,11 +55,7 @@ def _replace_numbers(module: GraphModule, node: Node) -> None:
         return
     dtype = _dtype_for_numbers(node)
     for name in numbers:
-        with module.graph.inserting_before(node):
-            made = module.graph.call_function(
-                aten.scalar_tensor.default, (_wrapped(named[name], dtype),), {"dtype": dtype}
-            )
-        made.meta["val"] = node.meta["val"].new_empty((), dtype=dtype)
+        made = _tensor_for(module, node, named[name], dtype)
         index = list(named).index(name)
         node.update_arg(index, made) if index < len(node.args) else node.update_kwarg(name, made)
 

@@ -65,6 +65,8 @@ def as_traced(saved: Any, strides: Sizes, are_known: bool) -> Any:
 
     Unless they `are_known`, some of them have been read from this very tensor, and so mean nothing if it was changed.
     """
+    if saved is None:  # as for a gradient that the graph does not read
+        return None
     if not are_known and not _has_strides(saved, strides):
         raise ArgumentError(
             "A hook has changed the strides of a tensor that was saved for the backward pass. Compile the model with "
