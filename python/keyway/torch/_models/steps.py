@@ -69,10 +69,8 @@ def _is_same_in_core(node: Node) -> bool:
     # Keyway's default dtype is always float32.
     if named.get("alpha", 1) != 1 or (dtypes[0] not in dtypes[1:] and torch.get_default_dtype() is not torch.float32):
         return False
-    if op.overloadpacket is not aten.pow:
+    if op not in (aten.pow.Tensor_Scalar, aten.pow.Scalar):
         return True
-    if op is aten.pow.Tensor_Tensor or dtypes[0] is torch.bool:
-        return dtypes[0] is not torch.bool
     number = named["self" if op is aten.pow.Scalar else "exponent"]
     # PyTorch rounds the number to the result's dtype, which matters in 16 bits.
     if dtypes[0] in (torch.float16, torch.bfloat16):
