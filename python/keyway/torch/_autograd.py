@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 
 from .. import _core
 from .._bridge import items_in
-from .._errors import ArgumentError, NoKernelError, as_runtime_error
+from .._errors import NoKernelError
 from ._entry import has_transforms
 from ._overload import Overload
 
@@ -84,7 +84,7 @@ def call_with_autograd(
     if overload.written:
         if needs_grad:
             problem = "writes to a tensor, so it has no gradient. Use its functional form"
-            raise as_runtime_error(ArgumentError(f"{overload.name} {problem}."))
+            raise overload.refusal(problem)
         if forward_ad._current_level >= 0:
             _refuse_tangents(overload, tensors, [])
         torch._C._increment_version(items_in([values[i] for i in overload.written]))

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from .._bridge import items_in
-from .._errors import ArgumentError, as_runtime_error
 from ._overload import Overload
 
 
@@ -58,7 +57,7 @@ def ordering_rule(
     for pair in itertools.combinations(originals, 2):
         if _may_overlap(*pair):
             problem = "is not pure, so compiled code cannot give it two tensors to write that may overlap"
-            raise as_runtime_error(ArgumentError(f"{overload.name} {problem}."))
+            raise overload.refusal(problem)
     with mode:
         copies = {id(tensor): ordered_copy(tensor) for tensor in originals}
     values = overload.with_tensors(values, (copies.get(id(tensor), tensor) for tensor in overload.tensors(values)))

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from .._bridge import items_in
-from .._errors import ArgumentError, as_runtime_error
 from ._autograd import call_with_autograd
 from ._entry import has_transforms, is_wrapped
 from ._overload import Overload
@@ -30,7 +29,7 @@ def call_with_nested_tensors(overload: Overload, function: Callable[..., Any], /
     if has_transforms() and any(is_wrapped(tensor) or tensor.requires_grad for tensor in unfollowed):
         problem = "has tensors in an optional list or a list of lists, where torch.func cannot follow them"
         remedy = "Declare a Tensor[] or a Tensor?[], with no default"
-        raise as_runtime_error(ArgumentError(f"{overload.name} {problem}. {remedy}."))
+        raise overload.refusal(f"{problem}. {remedy}")
     if any(map(is_lazy, nested)):
         return lazy_tensor_kernel(overload, *args, **kwargs)
     is_below_autograd = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradFunctionality)

@@ -7,7 +7,7 @@ import torch
 
 from .._bridge import Bridged, base_type
 from .._core import TorchRecorder
-from .._errors import RegistrationError
+from .._errors import ArgumentError, RegistrationError, as_runtime_error
 from .._ops import find_op
 
 
@@ -54,6 +54,10 @@ class Overload(Bridged):
     def may_be_random(self) -> bool:
         """Whether two calls with the same arguments may give or write different values."""
         return not self.is_pure and bool(self.results or self.written)
+
+    def refusal(self, problem: str) -> Exception:
+        """The error for a call that cannot be served. `problem` follows the overload's name in its message."""
+        return as_runtime_error(ArgumentError(f"{self.name} {problem}."))
 
     def backward(self) -> Self:
         """The next order, which is registered."""

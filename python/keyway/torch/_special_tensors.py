@@ -5,7 +5,6 @@ from typing import Any
 import torch
 
 from .._bridge import as_returned, items_in
-from .._errors import ArgumentError, as_runtime_error
 from ._overload import Overload
 
 
@@ -28,7 +27,7 @@ def lazy_tensor_kernel(overload: Overload, /, *args: Any, **kwargs: Any) -> Any:
     for i in overload.written:
         if any(map(is_lazy, items_in(values[i]))):
             problem = f"cannot write to '{overload.names[i]}', which is a conjugated or negated view, or has no memory"
-            raise as_runtime_error(ArgumentError(f"{overload.name} {problem}."))
+            raise overload.refusal(problem)
     plain = map(resolved, overload.tensors(values))
     return as_returned(overload.call(overload.with_tensors(values, plain)))
 
